@@ -1,0 +1,62 @@
+"""Raw pointers for kernels: no reference counts, and no test for a negative index."""
+
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+Pointer: TypeAlias = Any
+
+CACHE_LINE = 64
+_INT32 = ir.IntType(32)
+_BYTES = ir.IntType(8).as_pointer()
+
+
+@intrinsic
+def pointer(_: Any, array: Any) -> Any:
+    """The start of a C-contiguous array. The array must be an argument of the kernel: Numba frees
+    one that the kernel made itself after the last line that names it."""
+    if not (isinstance(array, types.Array) and array.layout == "C"):
+        return None
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    return types.CPointer(array.dtype)(array), build
+
+
+@intrinsic
+def advance(_: Any, start: Any, offset: Any) -> Any:
+    """The pointer `offset` elements after `start`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.gep(args[0], [args[1]])
+
+    return start(start, types.intp), build
+
+
+@intrinsic
+def prefetch(_: Any, start: Any, offset: Any) -> Any:
+    """Start fetching a cache line that is about to be written. No address can fault."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [_BYTES, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = builder.bitcast(builder.gep(args[0], [args[1]]), _BYTES)
+        for_writing, all_cache_levels, as_data = _INT32(1), _INT32(3), _INT32(1)
+        builder.call(function, [address, for_writing, all_cache_levels, as_data])
+
+    return types.void(start, types.intp), build
+
+
+@intrinsic
+def load_uint64(_: Any, start: Any, offset: Any) -> Any:
+    """Eight bytes from any address, the first in the lowest bits."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(builder.gep(args[0], [args[1]]), ir.IntType(64).as_pointer())
+        return builder.load(address, align=1)
+
+    return types.uint64(start, types.intp), build

@@ -1,0 +1,224 @@
+"""The negative-sampling step on one CPU thread. `ops.negative_sampling` defines it.
+
+A window is three tiny matrix products on about a dozen rows, which stay in the L1 cache. Threads
+share the tables without locks: the rare update that is lost does no harm.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from xpnlp.backend import HostArray
+from xpnlp.kernels.cpu.jit import inlined, kernel
+from xpnlp.kernels.cpu.logistic import logistic_loss
+from xpnlp.kernels.cpu.memory import CACHE_LINE, Pointer, advance, pointer, prefetch
+from xpnlp.kernels.cpu.simd import (
+    LANES,
+    Floats,
+    add_products,
+    lane_numbers,
+    lane_sum,
+    load,
+    row_sums,
+    size_of,
+    store,
+    where_less,
+    zeros,
+)
+from xpnlp.kernels.windows import Rate, StepShape, Windows
+
+_MAX_PANEL = 10 * LANES  # Floats of a row that are held in registers at once.
+_LOOK_AHEAD = 2  # Windows between the prefetch of a row and its use.
+
+
+class _Rows(NamedTuple):
+    """Some rows of a table: row j starts at table[starts[j]]."""
+
+    table: Pointer
+    starts: Pointer
+    size: int
+
+
+def padded_width(vector_size: int) -> int:
+    """The row length that the kernel takes: whole cache lines, in panels of equal size."""
+    panels = -(-vector_size // _MAX_PANEL)
+    return -(-vector_size // (panels * LANES)) * panels * LANES
+
+
+def aligned_zeros(rows: int, width: int) -> HostArray:
+    """A float32 table that starts on a cache line, so that no load straddles two."""
+    spare = np.zeros(rows * width + LANES, dtype=np.float32)
+    start = -spare.ctypes.data % CACHE_LINE // spare.itemsize
+    return spare[start : start + rows * width].reshape(rows, width)
+
+
+def train_windows(
+    w_in: HostArray, w_out: HostArray, windows: Windows, shape: StepShape, steps: range, rate: Rate
+) -> float:
+    """Train windows `steps` one after another, and return the sum of their losses."""
+    pairs = shape.part * (1 + shape.negative) + LANES
+    return _compile(shape.skip_gram, shape.cbow_mean, shape.width)(
+        w_in,
+        w_out,
+        *windows,
+        shape.part,
+        steps.start,
+        steps.stop,
+        *rate,
+        np.zeros(shape.part + 1, dtype=np.intp),
+        np.zeros(1 + shape.negative, dtype=np.intp),
+        aligned_zeros(pairs, LANES),
+        aligned_zeros(1, pairs),
+        aligned_zeros(shape.part + 1, shape.width),
+    )
+
+
+@inlined
+def _score(inputs: _Rows, targets: _Rows, width: int, panel: Floats, products: Pointer) -> None:
+    """Row t * inputs.size + c of `products` gets LANES numbers that sum to input c . target t."""
+    nothing = zeros(LANES)
+    for column in range(0, width, size_of(panel)):
+        for c in range(inputs.size):
+            row = load(inputs.table, inputs.starts[c] + column, panel)
+            for t in range(targets.size):
+                pair = (t * inputs.size + c) * LANES
+                sums = load(products, pair, nothing) if column else nothing
+                target = load(targets.table, targets.starts[t] + column, panel)
+                store(products, pair, add_products(sums, row, target))
+
+
+@inlined
+def _errors(products: Pointer, positives: int, pairs: int, alpha: float, errors: Pointer) -> float:
+    """errors = alpha * (label - sigmoid(score)), where the first pairs are true. Returns the loss."""
+    total = zeros(LANES)
+    for pair in range(0, pairs, LANES):
+        sign = where_less(lane_numbers(), positives - pair, 1, -1)
+        loss, slope = logistic_loss(sign * row_sums(products, pair * LANES))
+        store(errors, pair, sign * alpha * slope)
+        total += where_less(lane_numbers(), pairs - pair, loss, 0)
+    return lane_sum(total)
+
+
+@inlined
+def _add_weighted(total: Floats, rows: _Rows, column: int, weights: Pointer, step: int) -> Floats:
+    for j in range(rows.size):
+        total += weights[j * step] * load(rows.table, rows.starts[j] + column, total)
+    return total
+
+
+@inlined
+def _backward(
+    inputs: _Rows, targets: _Rows, width: int, panel: Floats, errors: Pointer, changes: Pointer
+) -> None:
+    """Move the targets, and leave the move of each input in `changes`."""
+    for column in range(0, width, size_of(panel)):
+        for c in range(inputs.size):
+            change = _add_weighted(panel, targets, column, advance(errors, c), inputs.size)
+            store(changes, c * width + column, change)
+        for t in range(targets.size):
+            start = targets.starts[t] + column
+            row = load(targets.table, start, panel)
+            row = _add_weighted(row, inputs, column, advance(errors, t * inputs.size), 1)
+            store(targets.table, start, row)
+
+
+@inlined
+def _add_row(table: Pointer, start: int, change: Pointer, width: int, panel: Floats) -> None:
+    for column in range(0, width, size_of(panel)):
+        row = load(table, start + column, panel)
+        store(table, start + column, row + load(change, column, panel))
+
+
+@inlined
+def _prefetch_row(table: Pointer, row: int, width: int) -> None:
+    for column in range(0, width, LANES):
+        prefetch(table, row * width + column)
+
+
+@inlined
+def _list_targets(centre: int, noise: Pointer, negative: int, width: int, starts: Pointer) -> int:
+    """The centre word, then the negatives that differ from it."""
+    starts[0] = centre * width
+    size = 1
+    for k in range(negative):
+        starts[size] = noise[k] * width
+        size += noise[k] != centre
+    return size
+
+
+@cache
+def _compile(skip_gram: bool, cbow_mean: bool, width: int) -> Callable[..., float]:
+    """Numba treats these three as constants, and caches one kernel for each set of them."""
+    panel_width = width // -(-width // _MAX_PANEL)
+
+    @kernel
+    def train(
+        input_table: HostArray,
+        output_table: HostArray,
+        centres: HostArray,
+        first: HostArray,
+        stop: HostArray,
+        noise_set: HostArray,
+        negatives: HostArray,
+        part: int,
+        begin: int,
+        end: int,
+        rate_start: float,
+        rate_slope: float,
+        input_starts: HostArray,
+        target_starts: HostArray,
+        product_space: HostArray,
+        error_space: HostArray,
+        row_space: HostArray,
+    ) -> float:
+        w_in, w_out, words = pointer(input_table), pointer(output_table), pointer(centres)
+        products, errors = pointer(product_space), pointer(error_space)
+        hidden, changes = pointer(row_space), advance(pointer(row_space), width)
+        starts = pointer(input_starts)
+        sets, negative = negatives.shape
+        panel = zeros(panel_width)
+        loss = 0.0
+        for i in range(begin, end):
+            ahead = min(i + _LOOK_AHEAD, end - 1)
+            _prefetch_row(w_out, words[ahead], width)
+            for k in range(negative):
+                _prefetch_row(w_out, negatives[noise_set[ahead], k], width)
+            fetched = min(i + _LOOK_AHEAD + (part >> 1), end - 1)
+            _prefetch_row(w_in, words[fetched], width)
+
+            alpha = rate_start + i * rate_slope
+            left, contexts = first[i], stop[i] - first[i] - 1
+            noise_row, done = np.intp(noise_set[i]), 0
+            while done < contexts:
+                if skip_gram:
+                    size = min(part, contexts - done)
+                    for c in range(size):
+                        place = left + done + c
+                        starts[c] = words[place + (place >= i)] * width
+                    inputs = _Rows(w_in, starts, size)
+                else:
+                    size = contexts
+                    for column in range(0, width, panel_width):
+                        total = panel
+                        for place in range(left, left + size):
+                            total += load(w_in, words[place + (place >= i)] * width + column, panel)
+                        store(hidden, column, total * (1 / size) if cbow_mean else total)
+                    inputs = _Rows(hidden, starts, 1)
+
+                noise = advance(pointer(negatives), noise_row * negative)
+                count = _list_targets(words[i], noise, negative, width, pointer(target_starts))
+                targets = _Rows(w_out, pointer(target_starts), count)
+                _score(inputs, targets, width, panel, products)
+                loss += _errors(products, inputs.size, inputs.size * count, alpha, errors)
+                _backward(inputs, targets, width, panel, errors, changes)
+                for c in range(size):
+                    place = left + done + c
+                    change = advance(changes, c * width if skip_gram else 0)
+                    _add_row(w_in, words[place + (place >= i)] * width, change, width, panel)
+                done += size
+                noise_row = noise_row + 1 if noise_row + 1 < sets else 0
+        return loss
+
+    return train

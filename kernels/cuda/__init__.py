@@ -1,0 +1,1 @@
+"""CUDA kernels, which CuPy compiles on first use, and the code that launches them."""

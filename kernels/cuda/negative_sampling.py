@@ -1,0 +1,67 @@
+"""Launches negative_sampling.cu."""
+
+from functools import cache
+
+from xpnlp.backend import Array, namespace_of
+from xpnlp.kernels.cuda.launcher import WARP, Kernel
+from xpnlp.kernels.windows import Lanes, Rate, StepShape, Windows
+
+_SECTOR_FLOATS = 8  # The GPU moves memory in sectors of 32 bytes.
+_MAX_TILE = 8
+
+
+def padded_width(vector_size: int) -> int:
+    return -(-vector_size // _SECTOR_FLOATS) * _SECTOR_FLOATS
+
+
+def threads_per_window(shape: StepShape) -> int:
+    return -(-shape.width // (4 * WARP)) * WARP
+
+
+@cache
+def kernel_for(shape: StepShape) -> Kernel:
+    targets = 1 + shape.negative
+    tiles = -(-targets // _MAX_TILE)
+    threads = threads_per_window(shape)
+    return Kernel(
+        "negative_sampling.cu",
+        "train_windows",
+        SKIP_GRAM=int(shape.skip_gram),
+        CBOW_MEAN=int(shape.cbow_mean),
+        COLUMNS=shape.width // 4,
+        NEGATIVE=shape.negative,
+        PART=shape.part,
+        THREADS=threads,
+        MIN_BLOCKS=1024 // threads,
+        TILE=-(-targets // tiles),
+    )
+
+
+def train_windows(
+    w_in: Array,
+    w_out: Array,
+    windows: Windows,
+    shape: StepShape,
+    lanes: Lanes,
+    steps: range,
+    rate: Rate,
+) -> float:
+    xp = namespace_of(w_in)
+    loss = xp.zeros(1, dtype=xp.float64)
+    kernel_for(shape).launch(
+        (lanes.count,),
+        threads_per_window(shape),
+        w_in,
+        w_out,
+        *windows,
+        lanes.input_limit,
+        lanes.output_limit,
+        loss,
+        windows.words.shape[0],
+        windows.negatives.shape[0],
+        lanes.length,
+        steps.start,
+        steps.stop,
+        *rate,
+    )
+    return float(loss.get()[0])

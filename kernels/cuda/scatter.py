@@ -1,0 +1,30 @@
+"""Launches scatter_add.cu."""
+
+from functools import cache
+
+from xpnlp.backend import Array
+from xpnlp.kernels.cuda.launcher import WARP, Kernel
+
+_TILE = 256
+_BATCH = 8
+_MAX_GRID_Y = 65535
+
+
+@cache
+def kernel_for(value_type: str, id_type: str) -> Kernel:
+    return Kernel(
+        "scatter_add.cu", "scatter_add", Value=value_type, Id=id_type, TILE=_TILE, BATCH=_BATCH
+    )
+
+
+def scatter_add(table: Array, ids: Array, rows: Array) -> None:
+    count, columns = rows.shape
+    if table.itemsize == 8:
+        value_type = "double"
+    elif columns % 4 == 0 and (table.data.ptr | rows.data.ptr) % 16 == 0:
+        value_type, columns = "float4", columns // 4
+    else:
+        value_type = "float"
+    kernel = kernel_for(value_type, "int" if ids.itemsize == 4 else "long long")
+    grid = -(-count // _TILE), min(-(-columns // WARP), _MAX_GRID_Y)
+    kernel.launch(grid, _TILE, table, ids, rows, count, table.shape[0], columns)

@@ -1,0 +1,76 @@
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from xpnlp.backend import cupy_problem, get_namespace, gpu_name
+
+settings.register_profile(
+    "xpnlp",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("xpnlp")
+
+HAS_GPU = cupy_problem() is None
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail rather than emulate")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: runs on the GPU where there is one")
+    if config.getoption("--require-gpu") and not HAS_GPU:
+        raise pytest.UsageError(f"there is no GPU: {cupy_problem()}")
+
+
+def pytest_report_header():
+    return f"cupy backend: {gpu_name() if HAS_GPU else 'emulated on the CPU'}"
+
+
+@pytest.fixture(autouse=True)
+def numpy_unless_asked(monkeypatch):
+    monkeypatch.setenv("XPNLP_BACKEND", "numpy")
+
+
+@pytest.fixture
+def fake_gpu(monkeypatch):
+    """The stand-in and the emulator, even where there is a GPU."""
+    pytest.importorskip("cupy", reason="the stand-in takes its names from CuPy")
+    from tests.fake_gpu import stand_in
+    from xpnlp.kernels.cuda import negative_sampling, scatter
+
+    def forget_the_device():
+        for cached in (cupy_problem, negative_sampling.kernel_for, scatter.kernel_for):
+            cached.cache_clear()
+
+    for name, module in stand_in.modules().items():
+        monkeypatch.setitem(sys.modules, name, module)
+    monkeypatch.setattr(stand_in, "counts", stand_in.Counts())
+    forget_the_device()
+    yield stand_in
+    forget_the_device()
+
+
+@pytest.fixture(params=[pytest.param("cupy", marks=pytest.mark.gpu)])
+def gpu(request):
+    """CuPy's namespace on the GPU if there is one, and otherwise the stand-in's."""
+    if not HAS_GPU:
+        request.getfixturevalue("fake_gpu")
+    return get_namespace("cupy")
+
+
+@pytest.fixture(params=["numpy", pytest.param("cupy", marks=pytest.mark.gpu)])
+def backend(request):
+    if request.param == "cupy" and not HAS_GPU:
+        request.getfixturevalue("fake_gpu")
+    return request.param
+
+
+@pytest.fixture
+def xp(backend):
+    return get_namespace(backend)

@@ -1,0 +1,159 @@
+"""A stand-in for CuPy: NumPy inside, with CuPy's restrictions, and the emulator for kernels."""
+
+import operator
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import array_api_compat.cupy as real_namespace
+import array_api_compat.numpy as host_namespace
+import cupy as real_cupy
+import numpy as np
+
+from tests.fake_gpu import emulator
+
+# These functions make the host wait for the device.
+_WAITING = {"nonzero", "flatnonzero", "unique", "unique_values", "bincount"}
+_UPLOADING = {"asarray", "array"}
+
+
+@dataclass
+class Counts:
+    launches: int = 0
+    syncs: int = 0
+    uploads: int = 0
+    float64_results: int = 0  # Of more than one number.
+
+
+counts = Counts()
+
+
+def _unwrap(value, host_allowed=False):
+    if isinstance(value, DeviceArray):
+        return value._array
+    if isinstance(value, np.ndarray) and not host_allowed:
+        raise TypeError("a NumPy array was mixed with CuPy arrays")
+    if isinstance(value, tuple | list):
+        return type(value)(_unwrap(item, host_allowed) for item in value)
+    return value
+
+
+def _wrap(value):
+    if isinstance(value, np.ndarray | np.generic):  # CuPy has 0-d arrays where NumPy has scalars.
+        counts.float64_results += value.dtype == np.float64 and value.size > 1
+        return DeviceArray(np.asarray(value))
+    return tuple(map(_wrap, value)) if isinstance(value, tuple) else value
+
+
+class _Function:
+    def __init__(self, function, name, real):
+        self._function, self._name, self._real = function, name, real
+
+    def __call__(self, *args, **options):
+        if {"where", "initial"} & set(options):
+            raise TypeError(f"CuPy's {self._name} takes neither where= nor initial=")
+        counts.syncs += self._name in _WAITING
+        if self._name in _UPLOADING and not isinstance(args[0], DeviceArray):
+            counts.uploads += 1
+            args = (np.array(_unwrap(args[0], host_allowed=True)).view(), *args[1:])
+            return _wrap(self._function(*args, **options))
+        options = {name: _unwrap(value) for name, value in options.items()}
+        return _wrap(self._function(*_unwrap(args), **options))
+
+    def __getattr__(self, name):  # Such as add.at
+        return _Function(getattr(self._function, name), name, getattr(self._real, name))
+
+
+class DeviceArray:
+    __array_ufunc__ = None  # So a NumPy scalar on the left leaves the operation to this class.
+
+    def __init__(self, array):
+        self._array = array
+
+    def __array__(self, *_, **__):
+        raise TypeError("a CuPy array does not turn into a NumPy array without .get()")
+
+    def __getattr__(self, name):
+        real, value = getattr(real_cupy.ndarray, name), getattr(self._array, name)
+        return _Function(value, name, real) if callable(value) else _wrap(value)
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self._array.ctypes.data)
+
+    def get(self):
+        counts.syncs += 1
+        return self._array.copy()
+
+    def _index(self, index):
+        parts = index if isinstance(index, tuple) else (index,)
+        counts.syncs += any(isinstance(p, DeviceArray) and p.dtype == bool for p in parts)
+        return _unwrap(index)
+
+    def __getitem__(self, index):
+        return _wrap(self._array[self._index(index)])
+
+    def __setitem__(self, index, value):
+        self._array[self._index(index)] = _unwrap(value)
+
+    def __len__(self):
+        return len(self._array)
+
+
+def _forward(name):
+    def method(self, *others):
+        return _wrap(getattr(self._array, name)(*_unwrap(others)))
+
+    setattr(DeviceArray, name, method)
+
+
+def _convert(name, convert):
+    setattr(DeviceArray, name, lambda self: convert(self.get()))
+
+
+_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
+for _name in [prefix + name for name in _ARITHMETIC for prefix in ("", "r", "i")]:
+    _forward(f"__{_name}__")
+for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert"):
+    _forward(f"__{_name}__")
+for _name, _function in {"bool": bool, "int": int, "float": float, "index": operator.index}.items():
+    _convert(f"__{_name}__", _function)
+
+
+class Namespace:
+    """Has only the names that the real one has."""
+
+    def __init__(self, real, host):
+        self._real, self._host = real, host
+
+    def __getattr__(self, name):
+        real = getattr(self._real, name)
+        if name.startswith("__") or isinstance(real, type) or not callable(real):
+            return real
+        return _Function(getattr(self._host, name), name, real)
+
+
+class RawKernel:
+    kernel = SimpleNamespace(ptr=0)
+    architecture = 900
+
+    def __init__(self, code, name, options=()):
+        self.code, self.name = code, name
+
+    def __call__(self, grid, block, args):
+        counts.launches += 1
+        emulator.launch(self.code, self.name, grid, block, _unwrap(args), self.architecture)
+
+
+def modules():
+    """What to put in sys.modules. The device has the shape of an H100."""
+    device = SimpleNamespace(id=0, attributes={"MultiProcessorCount": 132}, mem_info=(2**36, 2**36))
+    cupy = Namespace(real_cupy, np)
+    cupy.RawKernel = RawKernel
+    cupy.cuda = SimpleNamespace(
+        Device=lambda: device,
+        driver=SimpleNamespace(
+            occupancyMaxActiveBlocksPerMultiprocessor=lambda _, threads, __: 1024 // threads
+        ),
+        runtime=SimpleNamespace(getDeviceProperties=lambda _: {"name": b"emulator"}),
+    )
+    return {"cupy": cupy, "array_api_compat.cupy": Namespace(real_namespace, host_namespace)}

@@ -1,0 +1,63 @@
+"""Small corpora with a known structure, and checks that several test modules use."""
+
+import numpy as np
+
+from xpnlp.backend import on_host, to_host
+from xpnlp.kernels.windows import Lanes, Rate, Windows
+from xpnlp.ops import negative_sampling
+
+TOPICS, TOPIC_WORDS = 4, 5
+
+
+def topic_sentences(count=300, length=10, seed=0):
+    """20 words. Each sentence draws from one topic, so "a0" belongs with "a1" and not "b0"."""
+    rng = np.random.default_rng(seed)
+    return [
+        [f"{'abcd'[topic]}{word}" for word in rng.integers(TOPIC_WORDS, size=length)]
+        for topic in rng.integers(TOPICS, size=count)
+    ]
+
+
+def topic_text(**options):
+    return "".join(" ".join(sentence) + "\n" for sentence in topic_sentences(**options))
+
+
+def assert_knows_topics(wv):
+    for word in wv.index_to_key:
+        neighbours = [key for key, _ in wv.most_similar(word, topn=TOPIC_WORDS - 1)]
+        assert {key[0] for key in neighbours} == {word[0]}, (word, neighbours)
+
+
+def assert_close(xp, actual, expected, tolerance=1e-5):
+    """Checks the backend, dtype and shape as well as the values."""
+    assert on_host(actual) == on_host(xp.zeros(1))
+    np.testing.assert_allclose(
+        to_host(actual), expected, rtol=tolerance, atol=tolerance, equal_nan=False, strict=True
+    )
+
+
+def random_windows(rng, size, rows, radius, negative):
+    centre = np.arange(size)
+    reach = rng.integers(1, radius + 1, size=size)
+    fields = (
+        rng.integers(rows, size=size),
+        np.maximum(centre - reach, 0),
+        np.minimum(centre + reach + 1, size),
+        rng.integers(7, size=size),
+        rng.integers(rows, size=(7, negative)),
+    )
+    return Windows(*(field.astype(np.int32) for field in fields))
+
+
+def run_step(xp, train, tables, windows, shape, steps, lanes=None, rate=Rate(0.05, -1e-4)):  # noqa: B008
+    """Train copies of two host tables with `xp`. Returns them unpadded, and the loss."""
+    on_gpu = not on_host(xp.zeros(1))
+    rows, columns = tables[0].shape
+    unlimited = np.full(rows, np.inf, dtype=np.float32)
+    lanes = lanes or Lanes(1, len(windows.words), unlimited, unlimited)
+    lanes = Lanes(lanes.count, lanes.length, *map(xp.asarray, lanes[2:]))
+    padded = [negative_sampling.padded_table(xp, on_gpu, table, shape) for table in tables]
+    loss = train(*padded, Windows(*map(xp.asarray, windows)), shape, lanes, steps, rate)
+    results = [to_host(table) for table in padded]
+    assert not any(table[:, columns:].any() for table in results), "the padding must stay zero"
+    return results[0][:, :columns], results[1][:, :columns], loss

@@ -1,0 +1,54 @@
+"""Every kernel compiles with NVRTC, the compiler that CuPy uses. No GPU is needed."""
+
+import re
+
+import pytest
+
+from xpnlp.kernels.cuda import negative_sampling, scatter
+from xpnlp.ops.negative_sampling import step_shape
+
+nvrtc = pytest.importorskip("cupy_backends.cuda.libs.nvrtc")
+
+SHAPES = [
+    (True, True, 100, 5, 5),
+    (False, True, 100, 5, 5),
+    (False, False, 50, 10, 1),
+    (True, True, 300, 10, 15),
+    (True, True, 4096, 50, 1024),
+    (True, True, 1, 50, 1024),
+]
+KERNELS = {
+    **{str(s): negative_sampling.kernel_for(step_shape(True, *s)) for s in SHAPES},
+    "scatter float4": scatter.kernel_for("float4", "int"),
+    "scatter float": scatter.kernel_for("float", "long long"),
+    "scatter double": scatter.kernel_for("double", "long long"),
+}
+
+
+def compile_log(source, architecture):
+    program = nvrtc.createProgram(source, "kernel.cu", [], [])
+    checks = ["--ptxas-options=-v", "--ptxas-options=--warn-on-double-precision-use"]
+    checks.append("--diag-suppress=177")  # No kernel uses every piece of the common header.
+    try:
+        nvrtc.compileProgram(program, ["--std=c++17", f"-arch={architecture}", *checks])
+        assert nvrtc.getCUBIN(program)
+        return nvrtc.getProgramLog(program)
+    except nvrtc.NVRTCError:
+        pytest.fail(nvrtc.getProgramLog(program))
+    finally:
+        nvrtc.destroyProgram(program)
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
+@pytest.mark.parametrize("name", KERNELS)
+def test_it_compiles_without_warnings_and_stays_in_registers(name, architecture):
+    log = compile_log(KERNELS[name].source, architecture)
+    warnings = [line for line in log.splitlines() if "warning" in line.lower()]
+    assert [line for line in warnings if "double" not in name or "double" not in line] == []
+    # An array that fell out of registers would take far more than a few spilled addresses do.
+    assert int(re.search(r"(\d+) bytes stack frame", log)[1]) <= 32, log
+
+
+def test_a_stray_double_is_noticed():
+    source = KERNELS["scatter float"].source.replace("sum + batch[k]", "sum + 0.1 * batch[k]")
+    assert "double precision" in compile_log(source, "sm_90")

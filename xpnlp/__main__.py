@@ -1,0 +1,3 @@
+from xpnlp.cli.main import main
+
+main()

@@ -1,0 +1,90 @@
+"""The choice between NumPy and CuPy, and the way from one to the other."""
+
+import os
+from functools import cache
+from importlib import import_module
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xpnlp.errors import BackendError, InputError, install_command
+
+Array: TypeAlias = Any  # A NumPy or a CuPy array.
+HostArray: TypeAlias = NDArray[Any]
+Namespace: TypeAlias = Any
+
+BACKENDS = ("auto", "numpy", "cupy")
+_PROBE = 'extern "C" __global__ void probe(int* flag) { *flag = 1; }'
+
+
+def resolve_backend(backend: str | None = None) -> str:
+    """Return "numpy" or "cupy", from the argument or else from XPNLP_BACKEND."""
+    name = backend or os.environ.get("XPNLP_BACKEND") or "auto"
+    if name not in BACKENDS:
+        origin = "backend" if backend else "XPNLP_BACKEND"
+        raise InputError(f"{origin} is {name!r}; choose one of {', '.join(BACKENDS)}")
+    if name == "numpy":
+        return name
+    problem = cupy_problem()
+    if problem and name == "cupy":
+        raise BackendError(f"the cupy backend cannot run: {problem}")
+    return "numpy" if problem else "cupy"
+
+
+def get_namespace(backend: str | None = None) -> Namespace:
+    """Return the array-api-compat namespace that array code takes as `xp`."""
+    return import_module(f"array_api_compat.{resolve_backend(backend)}")
+
+
+@cache
+def cupy_problem() -> str | None:
+    """Say why CuPy cannot run a kernel here and how to fix it, or None if it can."""
+    install = f"{install_command('cuda13')} (or cuda12, for a driver older than 580)"
+    try:
+        import cupy
+    except ImportError as error:
+        state = "is not installed" if error.name == "cupy" else f"fails to import ({_gist(error)})"
+        return f"CuPy {state}; {install}"
+    try:
+        flag = cupy.empty(1, dtype=np.int32)
+        cupy.RawKernel(_PROBE, "probe")((1,), (1,), (flag,))
+        flag.get()
+    except Exception as error:  # CuPy's errors share no base class.
+        status = getattr(error, "status", None)
+        if status == 35:  # cudaErrorInsufficientDriver
+            return "there is no NVIDIA driver, or it is too old for this CuPy; install a newer one"
+        if status == 100:  # cudaErrorNoDevice
+            return "the driver sees no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES"
+        if "nvrtc" in str(error).lower():
+            return f"NVRTC, the kernel compiler, is missing or broken ({_gist(error)}); {install}"
+        return f"a test kernel failed ({_gist(error)}); check the GPU with nvidia-smi"
+    return None
+
+
+def _gist(error: Exception) -> str:
+    return " ".join(str(error).split())[:200]
+
+
+def gpu_name() -> str:
+    import cupy
+
+    return cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
+
+
+def free_gpu_bytes() -> int:
+    import cupy
+
+    return cupy.cuda.Device().mem_info[0]
+
+
+def on_host(array: Array) -> bool:
+    return isinstance(array, np.ndarray)
+
+
+def namespace_of(array: Array) -> Namespace:
+    return get_namespace("numpy" if on_host(array) else "cupy")
+
+
+def to_host(array: Array) -> HostArray:
+    return array if on_host(array) else array.get()

@@ -1,0 +1,42 @@
+"""Errors that a user can put right. The command line prints each as one line."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+class XpnlpError(Exception):
+    """The base of every error whose message names a cause and a remedy."""
+
+
+class InputError(XpnlpError, ValueError):
+    """A corpus, a file or an argument cannot be used."""
+
+
+class BackendError(XpnlpError, RuntimeError):
+    """The backend that was asked for cannot run here."""
+
+
+class DivergenceError(XpnlpError, FloatingPointError):
+    """Training reached numbers that are not finite."""
+
+
+class MissingExtraError(XpnlpError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class UnknownKeyError(XpnlpError, KeyError):
+    """A word is not in the vocabulary."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would quote the whole message.
+
+
+def install_command(extra: str) -> str:
+    return f'run `pip install ".[{extra}]"` in the xpnlp folder'
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(f"{module} is not installed: {install_command(extra)}") from error

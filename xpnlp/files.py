@@ -1,0 +1,78 @@
+"""Reading files that may be compressed, and writing files that appear whole or not at all."""
+
+import errno
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TypeAlias
+
+from xopen import xopen
+
+from xpnlp.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+
+
+def format_suffix(path: PathLike) -> str:
+    """The suffix that names the format: ".vec" for both a.vec and a.VEC.gz."""
+    path = Path(path)
+    return (path.with_suffix("") if path.suffix in COMPRESSED_SUFFIXES else path).suffix.lower()
+
+
+def read_blocks(path: PathLike, size: int) -> Iterator[bytes]:
+    """Yield the bytes of a plain or compressed file, or of standard input for "-"."""
+    with xopen(path, "rb", threads=0) as file:
+        try:
+            while block := file.read(size):
+                yield block
+        except Exception as error:  # Each decompressor has error types of its own.
+            raise InputError(f"{path}: the file is cut short or damaged ({error})") from error
+
+
+def check_writable(path: PathLike) -> None:
+    """Fail now if `replacing(path)` would fail later, before hours go into its content."""
+    _create_temporary(path).unlink()
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path beside `path`, which takes its place once the block succeeds."""
+    target = Path(path).resolve()  # Write through a link, not over it.
+    temporary = _create_temporary(path)
+    try:
+        mode = (target if target.exists() else temporary).stat().st_mode
+        yield temporary
+        with temporary.open("r+b") as file:
+            os.fsync(file.fileno())
+        temporary.chmod(mode)  # A writer may have put a private file of its own in its place.
+        temporary.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, f"cannot write: {error.strerror}", os.fspath(path)) from error
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def open_output(path: PathLike) -> Iterator[IO[bytes]]:
+    """Open a file for `replacing`, compressed if its suffix says so."""
+    with replacing(path) as temporary, xopen(temporary, "wb", threads=0) as file:
+        yield file
+
+
+def _create_temporary(path: PathLike) -> Path:
+    target = Path(path).resolve()
+    if os.fspath(path) == "-" or (target.exists() and not target.is_file()):
+        raise InputError(f"cannot write {path}: it is a folder, a device or a pipe; name a file")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, "cannot write: the file is read-only", os.fspath(path))
+    # The suffix stays, since it picks the compression.
+    temporary = target.with_name(f".xpnlp-{secrets.token_hex(6)}{Path(path).suffix}")
+    try:
+        temporary.touch(exist_ok=False)
+    except OSError as error:
+        raise OSError(error.errno, f"cannot write: {error.strerror}", os.fspath(path)) from error
+    return temporary

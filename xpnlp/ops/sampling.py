@@ -1,0 +1,54 @@
+"""The random choices of word2vec: which words stay, how far windows reach, and the negatives."""
+
+import numpy as np
+
+from xpnlp.backend import Array, HostArray, Namespace, namespace_of, on_host
+from xpnlp.kernels.cpu import sampling as cpu
+from xpnlp.kernels.random import LOW_HALF, below, random_bits
+from xpnlp.kernels.windows import SENTENCE_END, Sampler, Windows, noise_set_count, noise_set_of
+
+
+def thresholds(probabilities: HostArray) -> HostArray:
+    """32 random bits fall below each threshold with its probability."""
+    return np.round(np.clip(probabilities, 0, 1) * 2.0**32).astype(np.int64)
+
+
+def alias_table(probabilities: HostArray) -> tuple[HostArray, HostArray]:
+    """`noise_below` and `noise_alias` of a Sampler, which draw from a distribution in O(1)."""
+    shares = probabilities * len(probabilities)
+    alias = np.arange(len(shares), dtype=np.int32)
+    cpu.pair_off(shares, np.flatnonzero(shares < 1), np.flatnonzero(shares >= 1), alias)
+    return thresholds(shares), alias
+
+
+def draw_windows(ids: Array, sampler: Sampler, key: np.uint64) -> Windows:
+    """Subsample a stretch of a corpus, and give each word that stays a window and negatives."""
+    if on_host(ids):
+        return cpu.draw_windows(ids, sampler, key)
+    return draw_windows_xp(namespace_of(ids), ids, sampler, key)
+
+
+def draw_windows_xp(xp: Namespace, ids: Array, sampler: Sampler, key: np.uint64) -> Windows:
+    bits = random_bits(key, xp.arange(ids.shape[0], dtype=xp.uint64))
+    kept = xp.nonzero(xp.astype(bits & LOW_HALF, xp.int64) < sampler.keep_below[ids])[0]
+    shrink = below(bits[kept], sampler.max_radius - sampler.min_radius + 1)
+    radius = sampler.max_radius - xp.astype(shrink, xp.int64)
+
+    sentence = xp.cumsum(ids == SENTENCE_END)[kept]
+    centre = xp.arange(kept.shape[0])
+    first = xp.maximum(centre - radius, xp.searchsorted(sentence, sentence, side="left"))
+    stop = xp.minimum(centre + radius + 1, xp.searchsorted(sentence, sentence, side="right"))
+
+    draws = noise_set_count(kept.shape[0]) * sampler.negative
+    bits = random_bits(key, xp.arange(ids.shape[0], ids.shape[0] + draws, dtype=xp.uint64))
+    row = xp.astype(below(bits, sampler.noise_alias.shape[0]), xp.int32)
+    stands = xp.astype(bits & LOW_HALF, xp.int64) < sampler.noise_below[row]
+    negatives = xp.where(stands, row, sampler.noise_alias[row])
+
+    return Windows(
+        words=sampler.rows[ids[kept]],
+        first=xp.astype(first, xp.int32),
+        stop=xp.astype(stop, xp.int32),
+        noise_set=xp.astype(noise_set_of(centre), xp.int32),
+        negatives=xp.reshape(negatives, (-1, sampler.negative)),
+    )

@@ -1,0 +1,53 @@
+"""Adding rows into a table by id: the backward of an embedding lookup."""
+
+import numpy as np
+
+from xpnlp.backend import Array, Namespace, namespace_of, on_host
+from xpnlp.errors import InputError
+from xpnlp.kernels.cpu import scatter as cpu
+from xpnlp.kernels.cuda import scatter as cuda
+
+
+def scatter_add(table: Array, ids: Array, rows: Array) -> None:
+    """table[ids[i]] += rows[i] for every i, in place. Repeated ids add up.
+
+    `rows` has the shape of `table[ids]`. An id outside the table raises IndexError before anything
+    is added. Ids that are already on the GPU cannot be checked without waiting for it, so there
+    the kernel stops with a device-side assertion instead.
+    """
+    xp = namespace_of(table)
+    if isinstance(ids, list | tuple):
+        ids = np.asarray(ids) if ids else np.empty(0, dtype=np.intp)
+    if on_host(rows) != on_host(table) or (on_host(table) and not on_host(ids)):
+        raise InputError("scatter_add: the table, ids and rows must be on the same backend")
+    if ids.dtype.kind not in "iu":
+        raise InputError(f"scatter_add: ids must be integers, not {ids.dtype}")
+    if rows.shape != ids.shape + table.shape[1:]:
+        expected = ids.shape + table.shape[1:]
+        raise InputError(f"scatter_add: rows have shape {rows.shape}, expected {expected}")
+    if rows.dtype != table.dtype:
+        raise InputError(f"scatter_add: rows are {rows.dtype} but the table is {table.dtype}")
+    if rows.size == 0:
+        return
+    if on_host(ids):
+        if ids.min() < 0 or ids.max() >= table.shape[0]:
+            span = f"{ids.min()} to {ids.max()}"
+            raise IndexError(f"scatter_add: ids run from {span} in a table of {len(table)} rows")
+        ids = xp.asarray(ids)
+
+    if not (table.flags.c_contiguous and table.dtype in (np.float32, np.float64)):
+        scatter_add_xp(xp, table, ids, rows)
+        return
+    if ids.dtype not in (np.int32, np.int64):
+        ids = xp.astype(ids, xp.int64)
+    if xp.may_share_memory(table, rows):
+        rows = rows.copy()
+    (cpu if on_host(table) else cuda).scatter_add(
+        table.reshape(table.shape[0], -1),
+        xp.ascontiguousarray(ids).reshape(-1),
+        xp.ascontiguousarray(rows).reshape(ids.size, -1),
+    )
+
+
+def scatter_add_xp(xp: Namespace, table: Array, ids: Array, rows: Array) -> None:
+    xp.add.at(table, ids, rows)

@@ -1,0 +1,20 @@
+"""What a long job tells whoever is watching it."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+logger = logging.getLogger("xpnlp")
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str  # "reading", or "epoch 2/5"
+    words: int  # Done so far, over all epochs.
+    total_words: int | None = None  # Unknown while reading.
+    sentences: int | None = None
+    loss: float | None = None  # The mean so far in this epoch.
+
+
+Watcher: TypeAlias = Callable[[Progress], None]

@@ -1,0 +1,151 @@
+"""The native format: one safetensors file. docs/formats.md describes it."""
+
+import json
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from xpnlp.backend import HostArray
+from xpnlp.errors import InputError
+from xpnlp.files import COMPRESSED_SUFFIXES, PathLike, open_output, read_blocks, replacing
+
+FORMAT_VERSION = 1
+
+
+class Saved(NamedTuple):
+    kind: str
+    settings: dict[str, Any]
+    tensors: dict[str, HostArray]
+
+
+def save(path: PathLike, saved: Saved) -> None:
+    tensors = {name: np.ascontiguousarray(tensor) for name, tensor in saved.tensors.items()}
+    for name, tensor in tensors.items():
+        if not all_finite(tensor):
+            raise InputError(f"{path} was not written: there is NaN or infinity in the {name}")
+    header = {
+        "version": FORMAT_VERSION,
+        "kind": saved.kind,
+        "settings": saved.settings,
+        "checksums": {name: _checksum(tensor) for name, tensor in tensors.items()},
+    }
+    # One entry, since safetensors writes several in an order that changes from run to run.
+    metadata = {"xpnlp": json.dumps({**header, "checksum": _header_checksum(header)})}
+
+    def write(plain: Path) -> None:
+        try:
+            save_file(tensors, plain, metadata)
+        except SafetensorError as error:
+            raise InputError(f"cannot write {path}: {error}") from error
+
+    if Path(path).suffix not in COMPRESSED_SUFFIXES:
+        with replacing(path) as temporary:
+            write(temporary)
+        return
+    with _scratch_file() as plain, open_output(path) as output:
+        write(plain)
+        with plain.open("rb") as source:
+            shutil.copyfileobj(source, output)
+
+
+def load(path: PathLike, names: Sequence[str] | None = None) -> Saved:
+    """Read and verify a file's settings and tensors, or only the tensors in `names`."""
+    try:
+        with _unpacked(path) as plain, safe_open(plain, framework="numpy") as file:
+            header = _read_header(path, file.metadata() or {})
+            checksums = header["checksums"]
+            wanted = [name for name in checksums if names is None or name in names]
+            tensors = {name: file.get_tensor(name) for name in wanted}
+    except (SafetensorError, json.JSONDecodeError) as error:
+        raise InputError(f"{path} is damaged, or is not an xpnlp file ({error})") from None
+    for name, tensor in tensors.items():
+        if _checksum(tensor) != checksums[name]:
+            raise InputError(f"{path} is damaged: the checksum of its {name} is wrong")
+    return Saved(header["kind"], header["settings"], tensors)
+
+
+def is_native(head: bytes) -> bool:
+    """From a file's first bytes: safetensors starts with a 64-bit length and a JSON object."""
+    return head[4:10] == b'\0\0\0\0{"'
+
+
+def all_finite(tensor: HostArray) -> bool:
+    """Needs no second array: NaN and infinity both reach the minimum or the maximum."""
+    return tensor.size == 0 or bool(np.isfinite(tensor.min()) and np.isfinite(tensor.max()))
+
+
+def pack_keys(keys: Sequence[str | int]) -> dict[str, HostArray]:
+    """A vocabulary as tensors, since a safetensors header is capped at 100 MB."""
+    spellings = [str(key).encode("utf-8", "surrogatepass") for key in keys]
+    return {
+        "key_bytes": np.frombuffer(b"".join(spellings), dtype=np.uint8),
+        "key_offsets": np.cumsum([0, *map(len, spellings)], dtype=np.int64),
+        "key_is_integer": np.array([not isinstance(key, str) for key in keys], dtype=np.uint8),
+    }
+
+
+def unpack_keys(tensors: Mapping[str, HostArray]) -> list[str | int]:
+    data, bounds = tensors["key_bytes"].tobytes(), pairwise(tensors["key_offsets"].tolist())
+    keys: list[str | int] = [data[a:b].decode("utf-8", "surrogatepass") for a, b in bounds]
+    for row in np.flatnonzero(tensors["key_is_integer"]).tolist():
+        keys[row] = int(keys[row])
+    return keys
+
+
+def _read_header(path: PathLike, metadata: Mapping[str, str]) -> dict[str, Any]:
+    if "xpnlp" not in metadata:
+        raise InputError(f"{path} is a safetensors file, but xpnlp did not write it")
+    header = json.loads(metadata["xpnlp"])
+    if header.get("version", 0) > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {header['version']}, and this xpnlp reads up to "
+            f"{FORMAT_VERSION}; upgrade xpnlp"
+        )
+    if header.pop("checksum", None) != _header_checksum(header):
+        raise InputError(f"{path} is damaged: the checksum of its settings is wrong")
+    return header
+
+
+def _checksum(tensor: HostArray) -> int:
+    layout = f"{tensor.dtype.name}{list(tensor.shape)}".encode()
+    return zlib.crc32(tensor.reshape(-1).view(np.uint8).data, zlib.crc32(layout))
+
+
+def _header_checksum(header: Mapping[str, Any]) -> int:
+    return zlib.crc32(json.dumps(header, sort_keys=True).encode())
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="xpnlp-") as folder:
+        yield Path(folder) / "plain"
+
+
+@contextmanager
+def _unpacked(path: PathLike) -> Iterator[PathLike]:
+    """safetensors reads only plain files."""
+    with Path(path).open("rb") as file:
+        head = file.read(16)
+    if is_native(head):
+        yield path
+        return
+    with _scratch_file() as plain:
+        with plain.open("wb") as output:
+            for block in read_blocks(path, 1 << 20):
+                if output.tell() == 0 and not is_native(block):
+                    raise InputError(
+                        f"{path} is not in xpnlp's native format; .vec and .bin files open with "
+                        "KeyedVectors.load_word2vec_format, and gensim's save_word2vec_format "
+                        "writes those"
+                    )
+                output.write(block)
+        yield plain

@@ -1,0 +1,1 @@
+"""From files and iterables to a corpus of ids and its vocabulary."""

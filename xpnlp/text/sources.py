@@ -1,0 +1,80 @@
+"""Finding a corpus's files and decoding them."""
+
+import codecs
+import errno
+import os
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import webencodings
+
+from xpnlp.errors import InputError
+from xpnlp.files import PathLike, read_blocks
+
+Paths: TypeAlias = PathLike | Iterable[PathLike]
+
+STANDARD_INPUT = "-"
+BLOCK_BYTES = 1 << 20
+_SYSTEM_FILES = {"__MACOSX", "Thumbs.db", "desktop.ini"}
+
+
+def list_files(paths: Paths) -> list[str]:
+    """Each path, with a folder replaced by the visible files in and below it, in name order."""
+    files: list[str] = []
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(
+                f"corpus_file takes paths, not {type(path).__name__}; pass token lists as sentences"
+            )
+        if path != STANDARD_INPUT and not Path(path).exists():
+            raise FileNotFoundError(errno.ENOENT, "no such file or folder", os.fspath(path))
+        is_folder = path != STANDARD_INPUT and Path(path).is_dir()
+        files += _walk(Path(path), set()) if is_folder else [os.fspath(path)]
+    return files
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[str]:
+    seen.add(folder.resolve())
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith(".") or entry.name in _SYSTEM_FILES:
+            continue
+        if not entry.is_dir():
+            yield os.fspath(entry)
+        elif entry.resolve() not in seen:  # A link may lead back up.
+            yield from _walk(entry, seen)
+
+
+def read_text(path: str, encoding: str) -> Iterator[str]:
+    """Yield a file's text in pieces. A byte-order mark overrides `encoding`."""
+    try:
+        codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
+        "".encode(encoding)  # Refuses codecs that are not for text, such as base64.
+    except LookupError:
+        raise InputError(f"unknown encoding {encoding!r}; try utf-8, gbk or latin-1") from None
+    decoder = webencodings.IncrementalDecoder(codec, errors="strict")
+    name = "standard input" if path == STANDARD_INPUT else path
+    remedy = "name the file's encoding, such as --encoding gbk or --encoding latin-1"
+    line, offset = 1, 0
+    for block in chain(read_blocks(path, BLOCK_BYTES), [b""]):
+        offset += len(block)
+        try:
+            text = decoder.decode(block, final=not block)
+        except UnicodeDecodeError as error:
+            line += error.object[: error.start].count(b"\n")
+            byte = offset - len(error.object) + error.start
+            raise InputError(
+                f"{name}, line {line} (byte {byte}): not valid {error.encoding}; {remedy}"
+            ) from None
+        except UnicodeError as error:
+            raise InputError(f"{name}: {error}; {remedy}") from None
+        if "\0" in text:
+            line += text.count("\n", 0, text.index("\0"))
+            raise InputError(
+                f"{name}, line {line}: a NUL character, so this is not plain text; "
+                "unpack an archive first, or name UTF-16 without a mark by --encoding utf-16-le"
+            )
+        line += int(np.count_nonzero(np.frombuffer(block, dtype=np.uint8) == ord("\n")))
+        yield text

@@ -1,0 +1,213 @@
+"""Reading word2vec's text and binary formats, and the variants of fastText and GloVe."""
+
+import codecs
+import re
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from math import isfinite
+from typing import TypeAlias
+
+import numpy as np
+
+from xpnlp.backend import HostArray
+from xpnlp.errors import InputError
+from xpnlp.files import PathLike, read_blocks
+from xpnlp.kernels.cpu.decimals import read_rows
+from xpnlp.storage import all_finite, is_native
+from xpnlp.threads import available_cores, map_ahead
+
+_Rows: TypeAlias = tuple[list[bytes], HostArray]
+
+MAX_ROW_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 22
+_HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]*\r?\n")
+_OTHER_FORMATS = {
+    (793712314).to_bytes(4, "little"): "a fastText model; load the .vec file that goes with it",
+    **dict.fromkeys(
+        [bytes([0x80, protocol]) for protocol in range(2, 6)],
+        "a pickle, as gensim's save() writes, and xpnlp never runs one; "
+        "export it in gensim with wv.save_word2vec_format",
+    ),
+    **dict.fromkeys([codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE], "UTF-16; save it as UTF-8"),
+}
+
+
+class _RowError(Exception):
+    """A fault in the row that follows those yielded so far."""
+
+
+def read_word2vec(
+    path: PathLike,
+    binary: bool | None,
+    encoding: str,
+    unicode_errors: str,
+    limit: int | None,
+    no_header: bool | None,
+) -> tuple[list[str], HostArray]:
+    """The table grows with the rows found, so a false header cannot claim memory."""
+    blocks = read_blocks(path, _BLOCK_BYTES)
+    head = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
+    _refuse_other_formats(path, head)
+    promised, width, body = _read_header(path, head, no_header)
+    looks_binary = promised is not None and _looks_binary(body, width)
+    if binary is not None and bool(binary) != looks_binary and body.strip():
+        found = "binary" if looks_binary else "text"
+        raise InputError(f"{path} is in the {found} format, but binary={binary}; leave binary out")
+
+    keys: list[str] = []
+    vectors = np.empty((0, width), dtype=np.float32)
+    wanted = sys.maxsize if limit is None else max(limit, 0)
+    try:
+        for words, rows in (_binary if looks_binary else _text)(chain([body], blocks), width):
+            take = min(len(words), wanted - len(keys))
+            vectors.resize((len(keys) + take, width), refcheck=False)
+            vectors[len(keys) :] = rows[:take]
+            for word in words[:take]:
+                keys.append(word.decode(encoding, unicode_errors))
+            if len(keys) >= wanted:
+                break
+        else:
+            if promised is not None and len(keys) != promised:
+                raise InputError(f"{path}: expected {promised} rows, but found {len(keys)}")
+    except _RowError as error:
+        raise InputError(f"{path}, row {len(keys) + 1}: {error}") from None
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path}, row {len(keys) + 1}: the word {error.object!r:.60} is not valid {encoding}; "
+            'name the right encoding, or pass unicode_errors="replace" if words were cut short'
+        ) from None
+    return _without_repeats(path, keys, vectors)
+
+
+def _refuse_other_formats(path: PathLike, head: bytes) -> None:
+    if not head.strip():
+        raise InputError(f"{path} is empty")
+    if is_native(head):
+        raise InputError(f"{path} is in xpnlp's native format; open it with KeyedVectors.load")
+    for magic, what in _OTHER_FORMATS.items():
+        if head.startswith(magic):
+            raise InputError(f"{path} is {what}")
+
+
+def _read_header(
+    path: PathLike, head: bytes, no_header: bool | None
+) -> tuple[int | None, int, bytes]:
+    """The rows promised, if any are, the numbers in a row, and the bytes from the first row on."""
+    header = None if no_header else _HEADER.match(head)
+    if header:
+        promised, width, body = int(header[1]), int(header[2]), head[header.end() :]
+    elif no_header is False:
+        raise InputError(f'{path} does not start with a header of the form "rows dimensions"')
+    else:
+        promised, width, body = None, _count_numbers(head.lstrip().partition(b"\n")[0]), head
+        if width == 0:
+            raise InputError(f"{path} is not a file of vectors: a row is a word and its numbers")
+    if not 0 < width <= MAX_ROW_BYTES // 32:
+        raise InputError(f"{path}: rows of {width} numbers; the limit is {MAX_ROW_BYTES // 32}")
+    return promised, width, body
+
+
+def _count_numbers(line: bytes) -> int:
+    """The numbers that a line ends with, not counting its first field."""
+    count = 0
+    for field in reversed(line.split()[1:]):
+        try:
+            float(field)
+        except ValueError:
+            break
+        count += 1
+    return count
+
+
+def _looks_binary(body: bytes, width: int) -> bool:
+    """Text has a first line of numbers, or failing that, no bytes that only floats would have."""
+    if _count_numbers(body.lstrip().partition(b"\n")[0]) >= max(width, 2):
+        return False
+    first_vector = body.partition(b" ")[2][: 4 * width]
+    if re.search(rb"[\0-\x08\x0e-\x1f]", body[: 4096 + 4 * width]):
+        return True
+    return not re.fullmatch(rb"[\t\r -~]*", first_vector.partition(b"\n")[0]) or not re.match(
+        rb"\s*[-+.\dniNI]", first_vector
+    )
+
+
+def _text(blocks: Iterable[bytes], width: int) -> Iterator[_Rows]:
+    def whole_lines() -> Iterator[bytes]:
+        rest = b""
+        for block in blocks:
+            lines, newline, rest = (rest + block).rpartition(b"\n")
+            yield lines + newline
+            if len(rest) > MAX_ROW_BYTES:
+                break
+        yield rest + b"\n"
+
+    def parse(data: bytes) -> tuple[_Rows, str | None]:
+        text = np.frombuffer(data, dtype=np.uint8)
+        ends = np.flatnonzero(text == ord("\n"))
+        starts = np.concatenate([[0], ends + 1])[:-1]
+        filled = [not data[a : b + 1].isspace() for a, b in zip(starts, ends, strict=True)]
+        starts, ends = starts[filled], ends[filled]
+        most = min(len(starts), len(data) // (2 * width))  # A number and its space take 2 bytes.
+        vectors, key_ends = np.empty((most, width), dtype=np.float32), np.empty_like(ends)
+        good = read_rows(text, starts[:most], ends[:most], vectors, key_ends)
+        bounds = zip(starts[:good].tolist(), key_ends.tolist(), strict=False)
+        words = [data[start:end].rstrip(b" \t") or b" " for start, end in bounds]
+        # A word may hold a space, but one that ends in a number is a row that is too long.
+        good = next((i for i, w in enumerate(words) if b" " in w and _count_numbers(w)), good)
+        problem = _diagnose(data[starts[good] : ends[good]], width) if good < len(starts) else None
+        return (words[:good], vectors[:good]), problem
+
+    for rows, problem in map_ahead(parse, whole_lines(), available_cores()):
+        yield rows
+        if problem:
+            raise _RowError(problem)
+
+
+def _diagnose(line: bytes, width: int) -> str:
+    found = _count_numbers(line)
+    if found != width:
+        return f"expected a word and {width} numbers, but found {found} numbers"
+    fields = line.split()[-width:]
+    with np.errstate(over="ignore"):
+        bad = next((field for field in fields if not isfinite(np.float32(float(field)))), line)
+    return f"expected finite numbers, but found {bad.decode(errors='replace')!r:.60}"
+
+
+def _binary(blocks: Iterable[bytes], width: int) -> Iterator[_Rows]:
+    size, data = 4 * width, b""
+    for block in blocks:
+        data += block
+        words, numbers, place = [], [], 0
+        while 0 <= (space := data.find(b" ", place)) < len(data) - size:
+            words.append(data[place:space].lstrip(b"\n"))  # word2vec.c ends a row with LF.
+            place = space + 1 + size
+            numbers.append(data[space + 1 : place])
+        data = data[place:]
+        vectors = np.frombuffer(b"".join(numbers), dtype="<f4").reshape(-1, width)
+        good = len(words) if all_finite(vectors) else int(np.isfinite(vectors).all(1).argmin())
+        yield words[:good], vectors[:good]
+        if good < len(words):
+            raise _RowError("expected finite numbers, but found NaN or infinity")
+        if len(data) > MAX_ROW_BYTES:
+            break
+    if data.strip():
+        found = len(data.partition(b" ")[2])
+        raise _RowError(f"expected a word and {size} bytes, but found {found}; the file is cut")
+
+
+def _without_repeats(
+    path: PathLike, keys: list[str], vectors: HostArray
+) -> tuple[list[str], HostArray]:
+    first_row = dict(zip(reversed(keys), range(len(keys) - 1, -1, -1), strict=True))
+    if len(first_row) == len(keys):
+        return keys, vectors
+    example = next(key for row, key in enumerate(keys) if first_row[key] != row)
+    warnings.warn(
+        f"{path}: {len(keys) - len(first_row)} rows repeat a word, such as {example!r}; "
+        "the first of each is kept",
+        stacklevel=4,
+    )
+    kept = sorted(first_row.values())
+    return [keys[row] for row in kept], vectors[kept]

@@ -1,0 +1,64 @@
+"""Writing word2vec's text and binary formats."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from xpnlp.backend import HostArray
+from xpnlp.errors import InputError
+from xpnlp.files import PathLike, open_output
+from xpnlp.kernels.cpu.decimals import MAX_NUMBER_BYTES, write_rows
+from xpnlp.storage import all_finite
+from xpnlp.text.corpus import Key
+from xpnlp.threads import available_cores, map_ahead
+
+_BLOCK_NUMBERS = 1 << 17
+_UNWRITABLE = re.compile("[ \n\r\ud800-\udfff]|^$")
+
+
+def write_word2vec(
+    path: PathLike, keys: Sequence[Key], vectors: HostArray, binary: bool, header: bool
+) -> None:
+    words = _spell(path, keys)
+    vectors = np.ascontiguousarray(vectors, dtype="<f4")
+    if not all_finite(vectors):
+        raise InputError(f"{path} was not written: there is NaN or infinity in the vectors")
+    rows, width = vectors.shape
+    step = max(1, _BLOCK_NUMBERS // width)
+
+    def block(start: int) -> bytes:
+        part = vectors[start : start + step]
+        tails = [b" %b\n" % row.tobytes() for row in part] if binary else _as_text(part)
+        return b"".join(map(bytes.__add__, words[start : start + step], tails))
+
+    with open_output(path) as file:
+        if header:
+            file.write(b"%d %d\n" % (rows, width))
+        for data in map_ahead(block, range(0, rows, step), available_cores()):
+            file.write(data)
+
+
+def _as_text(vectors: HostArray) -> list[bytes]:
+    space = np.empty(vectors.size * MAX_NUMBER_BYTES + len(vectors), dtype=np.uint8)
+    ends = np.empty(len(vectors), dtype=np.int64)
+    write_rows(vectors, space, ends)
+    text = space[: ends[-1]].tobytes()
+    return [text[start:end] for start, end in pairwise([0, *ends.tolist()])]
+
+
+def _spell(path: PathLike, keys: Sequence[Key]) -> list[bytes]:
+    words = list(map(str, keys))
+    remedy = "save in the native format, which holds any key"
+    for word in filter(_UNWRITABLE.search, words):
+        raise InputError(
+            f"{path} was not written: the word2vec formats cannot hold the key {word!r}; {remedy}"
+        )
+    if len(set(words)) < len(words):
+        [(word, _)] = Counter(words).most_common(1)
+        raise InputError(
+            f"{path} was not written: {word} is a key both as a number and as a string; {remedy}"
+        )
+    return [word.encode() for word in words]

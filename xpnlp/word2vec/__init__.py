@@ -1,0 +1,1 @@
+"""Training word2vec: CBOW and skip-gram with negative sampling."""
