@@ -20,12 +20,15 @@ HAS_GPU = cupy_problem() is None
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail rather than emulate")
+    parser.addoption("--no-gpu-pool", action="store_true", help="one allocation for each array")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: runs on the GPU where there is one")
     if config.getoption("--require-gpu") and not HAS_GPU:
         raise pytest.UsageError(f"there is no GPU: {cupy_problem()}")
+    if config.getoption("--no-gpu-pool"):
+        sys.modules["cupy"].cuda.set_allocator(None)
 
 
 def pytest_report_header():
@@ -74,3 +77,11 @@ def backend(request):
 @pytest.fixture
 def xp(backend):
     return get_namespace(backend)
+
+
+@pytest.fixture
+def real_gpu():
+    """The device's attributes, for a test that is too large or too physical to emulate."""
+    if not HAS_GPU:
+        pytest.skip("needs a GPU")
+    return sys.modules["cupy"].cuda.Device().attributes

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from xpnlp import KeyedVectors
 from xpnlp.backend import on_host, to_host
 from xpnlp.kernels.windows import Lanes, Rate, Windows
 from xpnlp.ops import negative_sampling
@@ -26,6 +27,13 @@ def assert_knows_topics(wv):
     for word in wv.index_to_key:
         neighbours = [key for key, _ in wv.most_similar(word, topn=TOPIC_WORDS - 1)]
         assert {key[0] for key in neighbours} == {word[0]}, (word, neighbours)
+
+
+def make_vectors(keys, vectors):
+    vectors = np.array(vectors, dtype=np.float32)
+    wv = KeyedVectors(vectors.shape[1])
+    wv.append_rows(keys, vectors, np.zeros(len(keys), dtype=np.int64))
+    return wv
 
 
 def assert_close(xp, actual, expected, tolerance=1e-5):

@@ -76,7 +76,7 @@ def write_rows(vectors: HostArray, out: HostArray, ends: HostArray) -> None:
 
 @inlined
 def _is_blank(byte: int) -> bool:
-    return byte == _SPACE or byte == _TAB or byte == _CR
+    return (byte == _SPACE) | (byte == _TAB) | (byte == _CR)
 
 
 @inlined

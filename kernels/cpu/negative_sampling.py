@@ -91,7 +91,7 @@ def _score(inputs: _Rows, targets: _Rows, width: int, panel: Floats, products: P
 
 @inlined
 def _errors(products: Pointer, positives: int, pairs: int, alpha: float, errors: Pointer) -> float:
-    """errors = alpha * (label - sigmoid(score)), where the first pairs are true. Returns the loss."""
+    """errors = alpha * (label - sigmoid(score)); the first pairs are true. Returns the loss."""
     total = zeros(LANES)
     for pair in range(0, pairs, LANES):
         sign = where_less(lane_numbers(), positives - pair, 1, -1)
@@ -190,7 +190,7 @@ def _compile(skip_gram: bool, cbow_mean: bool, width: int) -> Callable[..., floa
 
             alpha = rate_start + i * rate_slope
             left, contexts = first[i], stop[i] - first[i] - 1
-            noise_row, done = np.intp(noise_set[i]), 0
+            noise_row, done = noise_set[i], 0
             while done < contexts:
                 if skip_gram:
                     size = min(part, contexts - done)

@@ -1,6 +1,6 @@
 """A hash table from UTF-8 words to ids, which makes no Python object for a token."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -30,7 +30,7 @@ class WordTable:
 
     def __init__(self) -> None:
         self.size = 1  # SENTENCE_END has the first id.
-        self._slots = np.zeros((1024, 2), dtype=np.int64)  # hash, length << 32 | id
+        self._slots = np.zeros((2048, 2), dtype=np.int64)  # hash, length << 32 | id; half empty
         self._spelling = np.zeros(1024, dtype=np.uint8)  # Each word, followed by LF.
         self._starts = np.zeros(1024, dtype=np.int64)  # Where each id begins in _spelling.
         self._counts = np.zeros(1024, dtype=np.int64)
@@ -44,17 +44,19 @@ class WordTable:
 
     def complete(self, block: Scanned) -> HostArray:
         """Give ids to the block's new words, count its words, and return its ids."""
-        most = self.size + int(np.count_nonzero(block.ids < 0)) + 1
-        self._starts, self._counts = _grown(self._starts, most), _grown(self._counts, most)
         self._spelling = _grown(self._spelling, self._starts[self.size] + len(block.text))
-        if 2 * most > len(self._slots):
-            larger = np.zeros((1 << (2 * most).bit_length(), 2), dtype=np.int64)
+        rest = block.ids
+        while True:
+            tables = self._slots, self._spelling, self._starts, self._counts
+            done, self.size = _complete(block.text, rest, *tables, self.size)
+            rest = rest[done:]
+            if not len(rest):
+                return block.ids
+            self._starts = _grown(self._starts, 2 * len(self._starts))
+            self._counts = _grown(self._counts, len(self._starts))
+            larger = np.zeros((2 * len(self._slots), 2), dtype=np.int64)
             _move_slots(self._slots, larger)
             self._slots = larger
-        self.size = _complete(
-            *block, self._slots, self._spelling, self._starts, self._counts, self.size
-        )
-        return block.ids
 
     def counts(self) -> HostArray:
         return self._counts[: self.size].copy()
@@ -74,7 +76,7 @@ def _grown(array: HostArray, size: int) -> HostArray:
 
 
 @inlined
-def _measure(word: Pointer) -> tuple[int, int]:
+def _measure(word: Pointer) -> tuple[Any, Any]:
     """The length and hash of a word. Two words of under 8 bytes never have the same hash."""
     length, code = 0, np.uint64(0)
     while True:
@@ -91,7 +93,7 @@ def _measure(word: Pointer) -> tuple[int, int]:
 
 
 @inlined
-def _home(code: int, capacity: int) -> int:
+def _home(code: int, capacity: int) -> np.int64:
     mixed = np.uint64(code) * np.uint64(0xBF58476D1CE4E5B9)
     return np.int64(mixed >> np.uint64(32)) & (capacity - 1)
 
@@ -164,9 +166,12 @@ def _complete(
     starts: HostArray,
     counts: HostArray,
     size: int,
-) -> int:
+) -> tuple[int, int]:
+    """Returns the ids done, which is fewer than all if the table is full, and its new size."""
     for i in range(len(ids)):
         if ids[i] < 0:
+            if size + 1 == len(starts):
+                return i, size
             word = advance(pointer(text), ~ids[i])
             length, code = _measure(word)
             slot = _find(
@@ -181,7 +186,7 @@ def _complete(
                 size += 1
             ids[i] = slot[1] & 0xFFFFFFFF
         pointer(counts)[ids[i]] += 1
-    return size
+    return len(ids), size
 
 
 @kernel

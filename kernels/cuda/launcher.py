@@ -17,7 +17,7 @@ from xpnlp.backend import on_host
 WARP = 32
 
 _FOLDER = Path(__file__).parent
-_DTYPES = {
+_DTYPES: dict[str, np.dtype[Any]] = {
     "double": np.dtype(np.float64),
     "float": np.dtype(np.float32),
     "float4": np.dtype(np.float32),

@@ -14,6 +14,10 @@ constexpr int TARGETS = TILES * TILE;
 constexpr int SUMS = TILE > 4 ? 8 : TILE > 2 ? 4 : 2;
 constexpr int SKIPPED = -1;
 
+// Asking for 1,024 threads on a multiprocessor holds each to 64 registers. Not all run 32 blocks.
+constexpr int MOST_BLOCKS = __CUDA_ARCH__ == 800 || __CUDA_ARCH__ >= 900 ? 32 : 16;
+constexpr int BLOCKS = 1024 / THREADS < MOST_BLOCKS ? 1024 / THREADS : MOST_BLOCKS;
+
 // The row of target t: the centre word, then the negatives that differ from it.
 __device__ inline int target_row(int t, int centre, const int* noise) {
     if (t == 0) return centre;
@@ -41,12 +45,11 @@ __device__ inline void load_tile(float4 (&tile)[TILE], const float4* table, int 
     }
 }
 
-// The bounds hold a thread to 64 registers, which lets 1,024 threads share a multiprocessor.
-extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) train_windows(
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) train_windows(
     float4* w_in, float4* w_out, const int* __restrict__ words, const int* __restrict__ first,
     const int* __restrict__ stop, const int* __restrict__ noise_set,
     const int* __restrict__ negatives, const float* __restrict__ input_limit,
-    const float* __restrict__ output_limit, double* total_loss, int window_count, int set_count,
+    const float* __restrict__ output_limit, float* lane_losses, int window_count, int set_count,
     int lane_length, int step_begin, int step_end, float rate_start, float rate_slope) {
     __shared__ float4 inputs[INPUTS][COLUMNS];
     __shared__ float scores[INPUTS][TARGETS];
@@ -156,5 +159,5 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) train_windows(
 
     float losses[1] = {loss};
     const float warp_loss = warp_sums(losses);
-    if (threadIdx.x % WARP == 0) atomicAdd(total_loss, (double)warp_loss);
+    if (threadIdx.x % WARP == 0) atomicAdd(lane_losses + blockIdx.x, warp_loss);
 }

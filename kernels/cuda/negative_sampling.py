@@ -22,7 +22,6 @@ def threads_per_window(shape: StepShape) -> int:
 def kernel_for(shape: StepShape) -> Kernel:
     targets = 1 + shape.negative
     tiles = -(-targets // _MAX_TILE)
-    threads = threads_per_window(shape)
     return Kernel(
         "negative_sampling.cu",
         "train_windows",
@@ -31,8 +30,7 @@ def kernel_for(shape: StepShape) -> Kernel:
         COLUMNS=shape.width // 4,
         NEGATIVE=shape.negative,
         PART=shape.part,
-        THREADS=threads,
-        MIN_BLOCKS=1024 // threads,
+        THREADS=threads_per_window(shape),
         TILE=-(-targets // tiles),
     )
 
@@ -47,7 +45,7 @@ def train_windows(
     rate: Rate,
 ) -> float:
     xp = namespace_of(w_in)
-    loss = xp.zeros(1, dtype=xp.float64)
+    losses = xp.zeros(lanes.count, dtype=xp.float32)
     kernel_for(shape).launch(
         (lanes.count,),
         threads_per_window(shape),
@@ -56,7 +54,7 @@ def train_windows(
         *windows,
         lanes.input_limit,
         lanes.output_limit,
-        loss,
+        losses,
         windows.words.shape[0],
         windows.negatives.shape[0],
         lanes.length,
@@ -64,4 +62,4 @@ def train_windows(
         steps.stop,
         *rate,
     )
-    return float(loss.get()[0])
+    return float(losses.get().sum(dtype=float))

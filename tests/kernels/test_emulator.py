@@ -35,21 +35,59 @@ def fake_xp(fake_gpu):
 FAULTS = {
     "no barrier after scoring": (train, "__syncthreads();  // Every score", "//", "race"),
     "no barrier after errors": (train, "__syncthreads();  // Every error", "//", "race|uninit"),
-    "no barrier after loading": (scatter, "__syncthreads();  // The tile is l", "//", "race|uninit"),
-    "no barrier after sorting": (scatter, "__syncthreads();  // The tile is s", "//", "race|uninit"),
+    "no barrier after loading": (
+        scatter,
+        "__syncthreads();  // The tile is l",
+        "//",
+        "race|uninit",
+    ),
+    "no barrier after sorting": (
+        scatter,
+        "__syncthreads();  // The tile is s",
+        "//",
+        "race|uninit",
+    ),
     "overrun of the windows": (train, "step_end, window_count)", "step_end, 99)", "out of bounds"),
     "overrun of a row": (scatter, "column < columns;", "column <= columns;", "out of bounds|race"),
     "overrun of the ids": (scatter, "if (own < size) {", "if (own <= size) {", "out of bounds"),
     "overrun of shared memory": (train, "pair < INPUTS *", "pair <= INPUTS *", "out of bounds"),
-    "plain add in training": (train, "atomicAdd(target, change)", "*target = *target + change", "race"),
-    "plain add in scatter": (scatter, "atomicAdd(target, change)", "*target = *target + change", "race"),
-    "plain add to shared memory": (
-        train, "atomicAdd(&scores[c][base + t], score)", "scores[c][base + t] += score", "race",
+    "plain add in training": (
+        train,
+        "atomicAdd(target, change)",
+        "*target = *target + change",
+        "race",
     ),
-    "shared memory not cleared": (train, "scores[pair / TARGETS][pair % TARGETS] = 0.0f", "", "uninit"),
-    "divergent shuffle": (train, "const float score =", "if (!in_row) continue; float score =", "shuffle"),
-    "misaligned load": (scatter, "__ldcs(rows +", "__ldcs((Value*)((float*)rows + 1) +", "misaligned"),
-}  # fmt: skip
+    "plain add in scatter": (
+        scatter,
+        "atomicAdd(target, change)",
+        "*target = *target + change",
+        "race",
+    ),
+    "plain add to shared memory": (
+        train,
+        "atomicAdd(&scores[c][base + t], score)",
+        "scores[c][base + t] += score",
+        "race",
+    ),
+    "shared memory not cleared": (
+        train,
+        "scores[pair / TARGETS][pair % TARGETS] = 0.0f",
+        "",
+        "uninit",
+    ),
+    "divergent shuffle": (
+        train,
+        "const float score =",
+        "if (!in_row) continue; float score =",
+        "shuffle",
+    ),
+    "misaligned load": (
+        scatter,
+        "__ldcs(rows +",
+        "__ldcs((Value*)((float*)rows + 1) +",
+        "misaligned",
+    ),
+}
 
 
 @pytest.mark.parametrize("fault", FAULTS)

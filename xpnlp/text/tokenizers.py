@@ -70,7 +70,7 @@ def _words(text: str) -> str:
     """Lower-case runs of letters, marks and digits. An apostrophe inside a word stays."""
     text = unicodedata.normalize("NFC", text).lower().replace("\u2019", "'").replace("\xad", "")
     codec, dtype = ("ascii", np.uint8) if text.isascii() else ("utf-32-le", np.uint32)
-    codes = np.frombuffer(text.encode(codec, "surrogatepass"), dtype=dtype)
+    codes: HostArray = np.frombuffer(text.encode(codec, "surrogatepass"), dtype=dtype)
     in_word = _word_characters(int(codes.max(initial=0)).bit_length()).take(codes)
     kept = in_word | (codes == ord("\n")) | (codes == ord("\r"))
     kept[1:-1] |= (codes[1:-1] == ord("'")) & in_word[:-2] & in_word[2:]

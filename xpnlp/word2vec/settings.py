@@ -74,9 +74,9 @@ class Settings:
 
 
 def checked_number(name: str, value: Any, kind: type, low: float, high: float) -> Any:
-    if isinstance(value, Real) and isfinite(value) and kind(value) == value:
-        if low <= kind(value) <= high:
-            return kind(value)
+    is_finite = isinstance(value, Real) and isfinite(value)
+    if is_finite and kind(value) == value and low <= kind(value) <= high:
+        return kind(value)
     number = "a whole number" if kind is int else "a number"
     span = f" from {low} to {high}" if high < inf else f" from {low} up" if low > -inf else ""
     raise InputError(f"{name} is {value!r}, but must be {number}{span}")

@@ -16,7 +16,7 @@ import numpy as np
 from xpnlp.backend import HostArray, free_gpu_bytes, get_namespace, to_host
 from xpnlp.errors import DivergenceError
 from xpnlp.kernels.random import derive_key
-from xpnlp.kernels.windows import SENTENCE_END, Lanes, Rate, Sampler
+from xpnlp.kernels.windows import SENTENCE_END, Lanes, Rate, Sampler, Windows
 from xpnlp.ops import negative_sampling
 from xpnlp.ops.lanes import plan_lanes
 from xpnlp.ops.sampling import alias_table, draw_windows, thresholds
@@ -78,6 +78,7 @@ class Trainer:
             settings.window,
             settings.negative,
         )
+        self.step: Callable[..., float] = negative_sampling.train_windows
         self.work_per_call = _WORK_PER_CALL[backend]
 
         keep = np.where(rows == UNKNOWN, 0, keep_probabilities(counts, settings.sample)[rows])
@@ -183,6 +184,12 @@ class Trainer:
                 stopping.set()
         return tally
 
+    def plan(self, windows: Windows, contexts: float) -> Lanes:
+        if not self.on_gpu:
+            return Lanes(count=1, length=len(windows.words))
+        capacity = negative_sampling.gpu_capacity(self.shape)
+        return plan_lanes(self.xp, windows, self.shape, self.noise, contexts, capacity)
+
     def _train(
         self,
         sampler: Sampler,
@@ -204,18 +211,14 @@ class Trainer:
             return
         predictions = pairs if shape.skip_gram else int(xp.count_nonzero(contexts))
 
-        if self.on_gpu:
-            capacity = negative_sampling.gpu_capacity(shape)
-            lanes = plan_lanes(xp, windows, shape, self.noise, pairs / size, capacity)
-        else:
-            lanes = Lanes(count=1, length=size)
+        lanes = self.plan(windows, pairs / size)
         rate = Rate(first_alpha, (last_alpha - first_alpha) / lanes.length)
         work = (predictions * (1 + shape.negative) + pairs) * max(shape.width, 64)
         calls = min(lanes.length, -(-work // self.work_per_call))
         for call in range(calls):
             steps = range(lanes.length * call // calls, lanes.length * (call + 1) // calls)
             w_in, w_out = self.tables
-            loss = negative_sampling.train_windows(w_in, w_out, windows, shape, lanes, steps, rate)
+            loss = self.step(w_in, w_out, windows, shape, lanes, steps, rate)
             if not isfinite(loss):
                 raise _divergence()
             yield Tally(

@@ -1,0 +1,51 @@
+"""Options of the suite, and the hooks that turn pytest-benchmark's results into one table."""
+
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from bench.case import Case
+from bench.inputs import Inputs
+from bench.table import render
+from xpnlp.cli.info import describe_machine
+
+_TABLE = pytest.StashKey[str]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--corpus", type=Path, help="text to train on (default: the demo's speeches)")
+    parser.addoption("--eval-dir", type=Path, help="a folder of similarity and analogy files")
+    parser.addoption("--workers", type=int, default=-1, help="threads, for us and the peers alike")
+    parser.addoption("--seeds", type=int, default=1, help="runs of each training case to average")
+    parser.addoption("--table", type=Path, help="also write the table to this Markdown file")
+
+
+@pytest.fixture(scope="session")
+def inputs(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory) -> Inputs:
+    return Inputs.prepare(pytestconfig.option, tmp_path_factory.mktemp("bench"))
+
+
+@pytest.fixture
+def case(benchmark: Any) -> Case:
+    return Case(benchmark)
+
+
+def pytest_benchmark_update_machine_info(config: pytest.Config, machine_info: Any) -> None:
+    machine_info.pop("node", None)
+    machine_info["xpnlp"] = facts = describe_machine("numpy")
+    for peer in ("gensim", "torch"):
+        with suppress(PackageNotFoundError):
+            facts["versions"][peer] = version(peer)
+
+
+def pytest_benchmark_update_json(config: pytest.Config, output_json: Any) -> None:
+    config.stash[_TABLE] = render(output_json)
+    if config.option.table:
+        config.option.table.write_text(config.stash[_TABLE], encoding="utf-8")
+
+
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    terminalreporter.write_line("\n" + config.stash.get(_TABLE, ""))

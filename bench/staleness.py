@@ -1,0 +1,69 @@
+"""Checks the GPU's launch settings with the `xp` definition, which needs no GPU.
+
+It trains with as many windows in flight as an H100 gets. All of them read before any of them
+writes, which is the worst case of what the CUDA kernel does.
+
+    python -m bench.staleness CORPUS EVAL_DIR [--cbow] [--backend cupy]
+"""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from bench import quality
+from xpnlp import Word2Vec
+from xpnlp.kernels.windows import Lanes, Windows
+from xpnlp.ops import negative_sampling
+from xpnlp.ops.lanes import plan_lanes
+from xpnlp.word2vec import model, training
+
+H100_CAPACITY = 132 * 32  # Multiprocessors x blocks, for vectors of up to 128 numbers.
+
+
+@contextmanager
+def as_on_an_h100() -> Iterator[list[int]]:
+    """Makes Word2Vec train with the `xp` step. Yields the windows in flight of each stretch."""
+    in_flight = []
+
+    class StaleTrainer(training.Trainer):
+        def __init__(self, *arguments: Any) -> None:
+            super().__init__(*arguments)
+            self.threads = 1
+            self.stretches = training.cut_stretches(arguments[2], training.GPU_STRETCH)
+            self.step = partial(negative_sampling.train_windows_xp, self.xp)
+
+        def plan(self, windows: Windows, contexts: float) -> Lanes:
+            lanes = plan_lanes(self.xp, windows, self.shape, self.noise, contexts, H100_CAPACITY)
+            in_flight.append(lanes.count)
+            return lanes
+
+    with patch.object(model, "Trainer", StaleTrainer):
+        yield in_flight
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.staleness")
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("eval_dir", type=Path)
+    parser.add_argument("--cbow", action="store_true")
+    parser.add_argument("--backend", default="numpy")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    with as_on_an_h100() as in_flight:
+        wv = Word2Vec(
+            corpus_file=options.corpus,
+            sg=not options.cbow,
+            seed=options.seed,
+            backend=options.backend,
+        ).wv
+    scores = quality.score(wv.index_to_key, wv.vectors, options.eval_dir)
+    print(f"{min(in_flight)} to {max(in_flight)} windows in flight")
+    print(", ".join(f"{name} {score:.3f}" for name, score in scores.items()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from bench import quality
+from bench.case import ROOT
+from tests.conftest import HAS_GPU
+from tests.helpers import topic_text
+
+
+def test_the_suite_writes_its_json_and_its_table(tmp_path):
+    pytest.importorskip("gensim")
+    (tmp_path / "corpus.txt").write_text(topic_text(count=2000))
+    (tmp_path / "men.txt").write_text("a0 a1 9\nb0 b1 8\na0 b0 1\nc0 d0 2\n")
+    options = ["--corpus", tmp_path / "corpus.txt", "--eval-dir", tmp_path, "--out", tmp_path]
+    command = [sys.executable, "-m", "bench", *options, "-k", "cbow or (scatter and numpy)"]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
+
+    machine = json.loads((tmp_path / "bench.json").read_text())["machine_info"]["xpnlp"]
+    assert {"numba", "gensim"} <= set(machine["versions"])
+    row = next(line for line in (tmp_path / "bench.md").read_text().splitlines() if "cbow" in line)
+    _, cpu, gpu, peer, ratio, scores, _ = row[2:-2].split(" | ")
+    assert ("words/s" in cpu, gpu == "not run", peer[:6]) == (True, not HAS_GPU, "gensim")
+    assert (ratio[:3], "gensim" in scores) == ("CPU", True)
+    assert row in run.stdout
+
+
+def test_scores_agree_with_gensims(tmp_path):
+    rng = np.random.default_rng(0)
+    keys, vectors = [f"w{n}" for n in range(9)], rng.normal(size=(9, 3)).astype(np.float32)
+    theirs = pytest.importorskip("gensim.models").KeyedVectors(3)
+    theirs.add_vectors(keys, vectors)
+    pairs, analogies = tmp_path / "rw.txt", tmp_path / "questions-words.txt"
+    rows = [[f"W{n}" for n in rng.permutation(10)[:4]] for _ in range(300)]
+    pairs.write_text("".join(f"{a}\t{b}\t{rng.random()}\n" for a, b, *_ in rows[:20]))
+    analogies.write_text(": section\n" + "\n".join(map(" ".join, rows)))
+    expected = {
+        "rw": theirs.evaluate_word_pairs(str(pairs))[1][0],
+        "analogies": theirs.evaluate_word_analogies(str(analogies))[0],
+    }
+    assert quality.score(keys, vectors, tmp_path) == pytest.approx(expected, abs=1e-3)
+
+
+def test_equal_quality_needs_both_the_mean_and_each_score():
+    peer = {"a": 0.5, "b": 0.5}
+    assert quality.equal_quality({"a": 0.48, "b": 0.515}, peer)
+    assert not quality.equal_quality({"a": 0.49, "b": 0.49}, peer)
+    assert not quality.equal_quality({"a": 0.46, "b": 0.6}, peer)

@@ -1,0 +1,69 @@
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from xpnlp import get_namespace
+from xpnlp.backend import cupy_problem, resolve_backend
+from xpnlp.errors import BackendError, InputError
+
+
+@pytest.fixture
+def broken_cupy(monkeypatch):
+    def install(error):
+        def fail(*_, **__):
+            raise error
+
+        monkeypatch.setitem(sys.modules, "cupy", error and SimpleNamespace(empty=fail))
+        cupy_problem.cache_clear()
+
+    yield install
+    cupy_problem.cache_clear()
+
+
+def cuda_error(status):
+    error = RuntimeError("cudaError")
+    error.status = status
+    return error
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (None, r'CuPy is not installed; run `pip install ".\[cuda13\]"`'),
+        (cuda_error(35), "no NVIDIA driver"),
+        (cuda_error(100), "sees no GPU"),
+        (RuntimeError('Failure finding "libnvrtc.so"'), "NVRTC.*pip install"),
+        (RuntimeError("out of\nmemory"), r"a test kernel failed \(out of memory\)"),
+    ],
+)
+def test_cupy_never_falls_back_but_auto_does(broken_cupy, error, message):
+    broken_cupy(error)
+    with pytest.raises(BackendError, match=message):
+        get_namespace("cupy")
+    assert get_namespace("auto").__name__ == "array_api_compat.numpy"
+
+
+def test_the_argument_overrides_the_variable_which_is_read_when_needed(gpu, monkeypatch):
+    assert resolve_backend() == "numpy"
+    monkeypatch.setenv("XPNLP_BACKEND", "cupy")
+    assert (get_namespace(), resolve_backend("numpy")) == (gpu, "numpy")
+    monkeypatch.delenv("XPNLP_BACKEND")
+    assert resolve_backend() == "cupy"
+
+
+def test_an_unknown_backend_is_refused_with_its_origin(monkeypatch):
+    monkeypatch.setenv("XPNLP_BACKEND", "gpu")
+    with pytest.raises(InputError, match="XPNLP_BACKEND is 'gpu'; choose one of auto, numpy, cupy"):
+        get_namespace()
+
+
+def test_the_command_line_starts_without_heavy_imports():
+    code = "import sys, xpnlp.cli.main; print({'numpy', 'numba', 'cupy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_kernels_refuses_its_top_level_name():
+    with pytest.raises(ImportError, match=r"as xpnlp\.kernels"):
+        import kernels  # noqa: F401

@@ -1,0 +1,144 @@
+import gzip
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from tests.helpers import make_vectors
+from xpnlp import KeyedVectors
+from xpnlp.errors import InputError
+
+KEYS = ["the", "猫", "a\xa0b\u3000"]
+VECTORS = np.float32([[0.5, -1e-5, 2], [1.25, 3e10, -0.125], [0, 1, 10]])
+LINES = ["the 0.5 -1e-05 2.0", "猫 1.25 3E+10 -.125", "a\xa0b\u3000 0 1 +10"]
+TEXT = "3 3\n" + "\n".join(LINES) + "\n"
+
+
+def binary(row_end=b"\n", vectors=VECTORS):
+    rows = zip(KEYS, vectors, strict=True)
+    return b"3 3\n" + b"".join(k.encode() + b" " + v.tobytes() + row_end for k, v in rows)
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(data, **options):
+        (tmp_path / "file").write_bytes(data.encode() if isinstance(data, str) else data)
+        return KeyedVectors.load_word2vec_format(tmp_path / "file", **options)
+
+    return load
+
+
+@pytest.mark.parametrize("name", ["a.vec", "a.txt.gz", "a.bin", "a.bin.gz"])
+def test_gensim_reads_what_we_write_and_we_read_what_it_writes(tmp_path, name):
+    gensim = pytest.importorskip("gensim.models").KeyedVectors
+    keys = KEYS[:2] + [f"w{n}" for n in range(3000)]
+    vectors = np.random.default_rng(0).normal(size=(len(keys), 130)).astype(np.float32)
+    path = str(tmp_path / name)
+    make_vectors(keys, vectors).save_word2vec_format(path)
+    theirs = gensim.load_word2vec_format(path, binary=".bin" in name)
+    theirs.save_word2vec_format(path, binary=".bin" in name)
+    for loaded in (theirs, KeyedVectors.load_word2vec_format(path)):
+        assert loaded.index_to_key == keys
+        np.testing.assert_array_equal(loaded.vectors, vectors, strict=True)
+
+
+@given(arrays(np.uint32, st.tuples(st.integers(1, 6), st.integers(1, 40))), st.booleans())
+def test_every_finite_float_survives(tmp_path, bits, as_binary):
+    bits = bits * np.uint32(2654435761)
+    vectors = np.nan_to_num(bits.view(np.float32))
+    make_vectors(list("abcdef"[: len(bits)]), vectors).save_word2vec_format(
+        tmp_path / "file", binary=as_binary
+    )
+    assert (
+        KeyedVectors.load_word2vec_format(tmp_path / "file").vectors.tobytes() == vectors.tobytes()
+    )
+
+
+def test_numbers_are_written_short_and_python_reads_them_back(tmp_path):
+    edges = [0.5, -0.0, 1e-5, 0.0001, 100, 12.5, 0.1, 9.9999999, 1e-45, 3.4028235e38, 16777216]
+    noise = np.random.default_rng(0).integers(0x7F800000, size=100_000, dtype=np.uint32)
+    vector = np.concatenate([np.float32(edges), noise.view(np.float32)])
+    make_vectors(["w"], [vector]).save_word2vec_format(tmp_path / "file", write_header=False)
+    _, *numbers = (tmp_path / "file").read_text().split()
+    assert numbers[:7] == ["0.5", "-0", "1e-05", "0.0001", "1e+02", "12.5", "0.1"]
+    assert np.float32([float(number) for number in numbers]).tobytes() == vector.tobytes()
+
+
+WRITERS = {
+    "gensim text": TEXT,
+    "word2vec.c and fastText": TEXT.replace("\n", " \n"),
+    "GloVe": "\n".join(LINES),
+    "mark, CRLF and a blank last line": "\ufeff" + TEXT.replace("\n", "\r\n") + "\r\n",
+    "gzip": gzip.compress(TEXT.encode()),
+    "word2vec.c binary": binary(),
+    "gensim binary": binary(b""),
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_every_writers_file_loads_with_no_option(load, writer):
+    wv = load(WRITERS[writer])
+    assert wv.index_to_key == KEYS
+    np.testing.assert_array_equal(wv.vectors, VECTORS, strict=True)
+    assert load(WRITERS[writer], limit=2).index_to_key == KEYS[:2]
+
+
+def test_words_with_spaces_are_kept_whole_and_a_repeat_is_dropped(load):
+    with pytest.warns(UserWarning, match="repeat a word, such as 'a'"):
+        wv = load("a 1 2\n. . . 3 4\na 5 6\n7 8 9\n")
+    assert (wv.index_to_key, wv.vectors[:, 0].tolist()) == (["a", ". . .", "7"], [1, 3, 8])
+
+
+BAD = {
+    "short row": (TEXT.replace(" 3E+10", ""), "row 2: expected a word and 3 numbers, but found 2"),
+    "long row": (TEXT.replace("3E+10", "3 4"), "row 2: expected a word and 3 numbers, but found 4"),
+    "NaN": (TEXT.replace("3E+10", "nan"), "row 2: expected finite numbers, but found 'nan'"),
+    "overflow": (TEXT.replace("3E+10", "1e99"), "row 2: expected finite numbers"),
+    "binary NaN": (binary(vectors=VECTORS * np.float32([[1], [np.nan], [1]])), "row 2: .*NaN"),
+    "too few rows": ("4" + TEXT[1:], "expected 4 rows, but found 3"),
+    "too many rows": (b"2" + binary()[1:], "expected 2 rows, but found 3"),
+    "cut binary": (binary()[:-5], "row 3: expected a word and 12 bytes, but found 8"),
+    "terabytes of rows": ("9" * 12 + TEXT[1:], "expected 999999999999 rows, but found 3"),
+    "terabytes in a row": ("3 999999999999\na 1\n", "the limit is"),
+    "cut character": (binary().replace("猫".encode(), b"\xe7\x8c"), "row 2: .*unicode_errors"),
+    "pickle": (pickle.dumps({"a": 1}), "pickle.*save_word2vec_format"),
+    "fastText": ((793712314).to_bytes(4, "little") + b"\x0c\0\0\0", "fastText"),
+    "prose": ("just some words\n", "not a file of vectors"),
+    "empty": ("", "empty"),
+}
+
+
+@pytest.mark.parametrize("fault", BAD)
+def test_a_bad_file_is_refused_with_its_row(load, fault):
+    data, message = BAD[fault]
+    with pytest.raises(InputError, match=message):
+        load(data)
+
+
+def test_the_wrong_format_named_is_refused_and_unicode_errors_is_honoured(load):
+    for data, wrong in ((TEXT, True), (binary(), False)):
+        with pytest.raises(InputError, match="leave binary out"):
+            load(data, binary=wrong)
+    assert load(BAD["cut character"][0], unicode_errors="replace").index_to_key[1] == "\ufffd"
+
+
+@pytest.mark.parametrize(
+    ("keys", "value", "message"),
+    [
+        (["new york", "b"], 1, "cannot hold the key 'new york'"),
+        (["", "b"], 1, "cannot hold the key ''"),
+        ([1, "1"], 1, "both as a number and as a string"),
+        (["a", "b"], np.nan, "NaN"),
+    ],
+)
+@pytest.mark.parametrize("name", ["a.vec", "a.bin"])
+def test_what_a_format_cannot_hold_is_refused_and_the_old_file_stays(
+    tmp_path, name, keys, value, message
+):
+    (tmp_path / name).write_text("old")
+    with pytest.raises(InputError, match=message):
+        make_vectors(keys, [[1], [value]]).save_word2vec_format(tmp_path / name)
+    assert (tmp_path / name).read_text() == "old"

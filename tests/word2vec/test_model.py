@@ -1,0 +1,252 @@
+import copy
+import inspect
+import pickle
+
+import numpy as np
+import pytest
+
+from tests.helpers import assert_knows_topics, topic_sentences, topic_text
+from xpnlp import CallbackAny2Vec, KeyedVectors, Word2Vec
+from xpnlp.errors import DivergenceError, InputError
+
+SENTENCES = topic_sentences()
+QUICK = {"sample": 0, "workers": 1, "epochs": 2}
+
+
+@pytest.mark.parametrize("options", [{"sg": 1}, {"sg": 0}, {"cbow_mean": 0}], ids=str)
+def test_it_learns_which_words_go_together(backend, options):
+    model = Word2Vec(SENTENCES, sample=0, epochs=3, backend=backend, **options)
+    assert_knows_topics(model.wv)
+    assert model.epoch_losses[-1] == model.get_latest_training_loss()
+    assert model.epoch_losses[-1] < model.epoch_losses[0] < 6 * np.log(2)
+    assert type(model.wv.vectors) is np.ndarray
+    assert model.wv.vectors.flags.c_contiguous
+    predicted = model.predict_output_word(["a0", "a1", "unknown"], topn=20)
+    assert {word[0] for word, _ in predicted[:5]} == {"a"}
+    assert sum(chance for _, chance in predicted) == pytest.approx(1)
+    assert model.predict_output_word(["unknown"]) is None
+
+
+def test_the_arguments_and_defaults_are_gensims():
+    gensim = pytest.importorskip("gensim.models").Word2Vec
+    for method in ("__init__", "build_vocab", "train", "predict_output_word"):
+        ours, theirs = (
+            [
+                (p.name, None if p.name == "workers" else p.default)
+                for p in inspect.signature(getattr(model, method)).parameters.values()
+                if p.kind == p.POSITIONAL_OR_KEYWORD
+            ]
+            for model in (Word2Vec, gensim)
+        )
+        assert ours == theirs
+
+
+@pytest.mark.parametrize("sg", [0, 1])
+def test_a_seed_fixes_every_saved_byte_for_lists_files_and_iterators(tmp_path, sg):
+    (tmp_path / "text").write_text(topic_text())
+
+    def saved(seed=1, **corpus):
+        Word2Vec(**corpus, sg=sg, seed=seed, workers=1, batch_words=100).save(tmp_path / "model")
+        return (tmp_path / "model").read_bytes()
+
+    expected = saved(sentences=SENTENCES)
+    assert saved(corpus_file=tmp_path / "text") == expected
+    assert saved(sentences=(sentence for sentence in SENTENCES)) == expected
+    assert saved(sentences=iter(SENTENCES)) == expected
+    assert saved(sentences=map(str.split, topic_text().splitlines())) == expected
+    assert saved(seed=2, sentences=SENTENCES)[-999:] != expected[-999:]
+
+
+def test_one_generator_serves_build_vocab_and_train():
+    model, stream = Word2Vec(**QUICK), iter(SENTENCES)
+    model.build_vocab(stream)
+    assert np.abs(model.wv.vectors).max() == pytest.approx(1 / 100, rel=0.01)
+    assert not model.syn1neg.any()
+    assert model.train(stream, total_examples=model.corpus_count, epochs=2) == (6000, 6000)
+    np.testing.assert_array_equal(model.wv.vectors, Word2Vec(SENTENCES, **QUICK).wv.vectors)
+    with pytest.raises(InputError, match="used-up iterator"):
+        model.train(iter([]))
+
+
+def test_a_changed_list_or_file_is_read_again(tmp_path):
+    path, sentences = tmp_path / "text", [["a0", "a1"]]
+    model = Word2Vec(SENTENCES, **QUICK)
+    for size in (1, 2):
+        path.write_text("a0 a1\n" * size)
+        assert model.train(corpus_file=path, epochs=1)[1] == 2 * size
+    for size in (1, 2):
+        assert model.train(sentences, epochs=1)[1] == 2 * size
+        sentences += sentences
+
+
+@pytest.mark.parametrize("sg", [0, 1])
+def test_every_word_of_a_very_long_sentence_is_trained(sg):
+    words = [f"w{n}" for n in range(150_000)]
+    model = Word2Vec(min_count=1, sample=0, sg=sg, vector_size=8, epochs=2)
+    model.build_vocab([words])
+    before = model.wv.vectors.copy()
+    assert model.train() == (300_000, 300_000)
+    assert (model.wv.vectors != before).any(axis=1).all()
+
+
+def test_a_corpus_of_six_words_is_still_trained():
+    model = Word2Vec([["cat", "say", "meow"], ["dog", "say", "woof"]], min_count=1)
+    assert len(model.epoch_losses) == 5
+    assert model.syn1neg.any()
+
+
+def test_integer_tokens_are_keys_and_survive_saving(tmp_path):
+    Word2Vec([[10, 1, 500]] * 9, **QUICK).save(tmp_path / "model")
+    wv = Word2Vec.load(tmp_path / "model").wv
+    assert wv.index_to_key == [10, 1, 500]
+    assert {key for key, _ in wv.most_similar(np.int64(1))} == {10, 500}
+    np.testing.assert_array_equal(wv[1], wv.vectors[1])
+    assert 0 not in wv  # Not row 0, which belongs to the key 10.
+
+
+def test_training_goes_on_after_a_load_exactly_as_without_one(tmp_path):
+    model = Word2Vec(topic_text().splitlines(), tokenizer="words", sg=1, window=3, **QUICK)
+    model.save(tmp_path / "model")
+    others = Word2Vec.load(tmp_path / "model"), copy.deepcopy(model)
+    for each in (model, *others, pickle.loads(pickle.dumps(model))):
+        each.train(["A0, a1! A2"] * 5, epochs=1)
+        assert (each.tokenizer, each.wv.tokenizer, each.train_count) == ("words", "words", 2)
+        assert each.epoch_losses == model.epoch_losses
+        np.testing.assert_array_equal(each.wv.vectors, model.wv.vectors)
+
+
+def test_a_file_of_vectors_alone_is_not_a_model(tmp_path):
+    Word2Vec(SENTENCES, **QUICK).wv.save(tmp_path / "vectors")
+    with pytest.raises(InputError, match=r"use KeyedVectors\.load"):
+        Word2Vec.load(tmp_path / "vectors")
+    assert len(KeyedVectors.load(tmp_path / "vectors")) == 20
+
+
+def test_update_adds_words_and_keeps_what_was_learned():
+    model = Word2Vec(SENTENCES, **QUICK)
+    keys, vectors, count = list(model.wv.index_to_key), model.wv.vectors.copy(), model.wv.counts[0]
+    model.wv.most_similar("a0")
+    more = [[keys[0], f"{keys[0][0]}9", f"{keys[0][0]}1"]] * 200 + [["rare"]]
+    with pytest.raises(InputError, match="update=True"):
+        model.build_vocab(more)
+    model.build_vocab(more, update=True, keep_raw_vocab=True)
+    assert model.wv.index_to_key == [*keys, more[0][1]]
+    assert (model.wv.counts[0] >= count + 200, model.raw_vocab["rare"]) == (True, 1)
+    np.testing.assert_array_equal(model.wv.vectors[:-1], vectors)
+    model.train(more, total_examples=model.corpus_count, epochs=5)
+    assert model.wv.most_similar(more[0][1], topn=1)[0][0][0] == keys[0][0]
+
+
+def test_callbacks_see_and_may_change_the_current_vectors(backend):
+    events = []
+
+    class Watch(CallbackAny2Vec):
+        def on_train_begin(self, model):
+            events.append("begin")
+
+        def on_epoch_begin(self, model):
+            model.wv.vectors[:, 0] = model.syn1neg[:, 0] = (
+                0  # Training cannot revive a zero column.
+            )
+
+        def on_epoch_end(self, model):
+            events.append((model.get_latest_training_loss(), model.wv.similarity("a0", "a1")))
+
+        def on_train_end(self, model):
+            events.append("end")
+
+    model = Word2Vec(SENTENCES[:50], callbacks=[Watch()], backend=backend, **QUICK)
+    begin, first, second, end = events
+    assert (begin, end, [first[0], second[0]]) == ("begin", "end", model.epoch_losses)
+    assert first[1] < second[1] == model.wv.similarity("a0", "a1")
+    assert not model.wv.vectors[:, 0].any()
+
+
+def test_progress_counts_every_word_of_every_epoch():
+    states = []
+    Word2Vec(SENTENCES, epochs=2, progress=states.append)
+    assert (states[0].stage, states[0].words, states[0].total_words) == ("reading", 3000, None)
+    assert (states[-1].stage, states[-1].words, states[-1].total_words) == ("epoch 2/2", 6000, 6000)
+
+
+def test_an_interrupt_keeps_the_training_so_far():
+    def interrupt(state):
+        if state.stage == "epoch 3/5":
+            raise KeyboardInterrupt
+
+    model = Word2Vec(sample=0, sg=1)
+    model.build_vocab(SENTENCES)
+    with pytest.raises(KeyboardInterrupt):
+        model.train(progress=interrupt)
+    assert len(model.epoch_losses) == 2
+    assert_knows_topics(model.wv)
+
+
+def test_divergence_stops_with_its_cause_and_spares_the_model(backend):
+    model = Word2Vec(SENTENCES[:100], sg=1, backend=backend, **QUICK)
+    before = model.wv.vectors.copy()
+    with pytest.raises(DivergenceError, match="lower alpha"):
+        model.train(SENTENCES[:100], start_alpha=1e6)
+    np.testing.assert_array_equal(model.wv.vectors, before)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"hs": 1},
+        {"max_vocab_size": 10},
+        {"null_word": 1},
+        {"hashfxn": len},
+        {"negative": 0},
+        {"epochs": 0},
+        {"vector_size": 0},
+        {"vector_size": 10**9},
+        {"window": 0},
+        {"window": 2.5},
+        {"workers": 0},
+        {"alpha": 0},
+        {"alpha": float("nan")},
+        {"sample": -1},
+        {"sg": 2},
+        {"max_final_vocab": 0},
+        {"tokenizer": "spaces"},
+        {"backend": "torch"},
+    ],
+    ids=str,
+)
+def test_a_setting_that_cannot_work_is_refused_by_name(option):
+    with pytest.raises(InputError, match=f"^{next(iter(option))}"):
+        Word2Vec(SENTENCES, **option)
+
+
+def test_workers_of_minus_one_means_every_core_and_numpy_numbers_are_taken(tmp_path):
+    model = Word2Vec(SENTENCES, workers=-1, sample=0, sg=True, window=np.int64(10**12))
+    assert model.workers == Word2Vec().workers >= 1
+    assert_knows_topics(model.wv)
+    model.save(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("sentences", "options", "message"),
+    [
+        ([["a", "b", "a"]], {}, r"no word occurs min_count=5 times \(the most is 2\)"),
+        ([["a", "b"]] * 5, {"max_final_vocab": 1}, "raise max_final_vocab"),
+        ([["a"], ["b"]] * 5, {}, "no sentence has two words"),
+    ],
+)
+def test_a_corpus_with_nothing_to_learn_names_the_cause(sentences, options, message):
+    with pytest.raises(InputError, match=message):
+        Word2Vec(sentences, **options)
+
+
+def test_misuse_of_train_is_refused_and_changes_no_setting():
+    with pytest.raises(InputError, match="build_vocab first"):
+        Word2Vec().train(SENTENCES)
+    model = Word2Vec(SENTENCES, **QUICK)
+    with pytest.raises(InputError, match="epochs is 0"):
+        model.train(SENTENCES, epochs=0)
+    assert model.epochs == 2
+    with pytest.raises(InputError, match="not both"):
+        model.train(SENTENCES, corpus_file="text")
+    with pytest.warns(UserWarning, match="nothing to train on"):
+        assert model.train([["hello", "world"]], epochs=1) == (0, 2)

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench.staleness import H100_CAPACITY, as_on_an_h100
+from tests.helpers import assert_knows_topics, topic_sentences
+from xpnlp import Word2Vec
+from xpnlp.errors import DivergenceError
+from xpnlp.ops import lanes, negative_sampling
+from xpnlp.word2vec import training
+
+
+@given(st.lists(st.integers(0, 3), min_size=1, max_size=200), st.integers(1, 50))
+def test_stretches_cover_the_corpus_and_end_with_sentences(ids, size):
+    ids = np.int32([*ids, 0])
+    stretches = training.cut_stretches(ids, size)
+    assert [i for start, stop in stretches for i in range(start, stop)] == list(range(len(ids)))
+    assert all(ids[stop - 1] == 0 for _, stop in stretches)
+
+
+def test_the_rate_falls_linearly_over_all_epochs(monkeypatch):
+    rates = []
+
+    def record(w_in, w_out, windows, shape, lanes, steps, rate):
+        rates.extend(rate.start + step * rate.slope for step in steps)
+        return 1.0
+
+    monkeypatch.setattr(negative_sampling, "train_windows", record)
+    monkeypatch.setitem(training._WORK_PER_CALL, "numpy", 50_000)
+    Word2Vec(topic_sentences(), sample=0, epochs=3, workers=1, batch_words=100, min_alpha=0.005)
+    np.testing.assert_allclose(rates, np.linspace(0.025, 0.005, 9000), atol=1e-4)
+
+
+def test_both_backends_train_alike_when_one_window_is_in_flight(gpu):
+    options = {"sg": 1, "sample": 0.01, "workers": 1, "epochs": 2, "max_final_vocab": 17}
+    cpu, cuda = (Word2Vec(topic_sentences(60), backend=b, **options) for b in ("numpy", "cupy"))
+    np.testing.assert_allclose(cuda.wv.vectors, cpu.wv.vectors, atol=1e-4)
+    assert cuda.epoch_losses == pytest.approx(cpu.epoch_losses, rel=1e-4)
+
+
+def test_a_corpus_too_large_for_the_gpu_goes_there_in_stretches(gpu, monkeypatch):
+    monkeypatch.setattr(training, "free_gpu_bytes", lambda: 0)
+    monkeypatch.setattr(training, "GPU_STRETCH", 1000)
+    monkeypatch.setattr(lanes, "MIN_STEPS", 100)
+    assert_knows_topics(Word2Vec(topic_sentences(), sg=1, sample=0, epochs=2, backend="cupy").wv)
+
+
+def test_an_epoch_on_the_gpu_is_one_launch_and_a_few_waits(fake_gpu):
+    model = Word2Vec(topic_sentences(20), sample=0, min_count=1, backend="cupy")
+    totals = []
+    for epochs in (1, 2):
+        fake_gpu.counts = fake_gpu.Counts()
+        model.train(topic_sentences(20), epochs=epochs)
+        totals.append(np.array(list(vars(fake_gpu.counts).values())))
+    launches, syncs, uploads, float64_results = totals[1] - totals[0]
+    assert (launches, uploads, float64_results) == (1, 0, 0)
+    assert syncs <= 5
+
+
+def test_an_h100_gets_a_full_load_on_a_large_text_and_less_on_a_small_one():
+    assert lanes.windows_in_flight(12_000_000, H100_CAPACITY) == H100_CAPACITY >= 4096
+    assert lanes.windows_in_flight(100_000, H100_CAPACITY) == 48
+    assert lanes.windows_in_flight(10, H100_CAPACITY) == 1
+
+
+@pytest.fixture
+def twenty_words_at_full_load(monkeypatch):
+    """Trains with the xp step and all of an H100's windows in flight on the same 20 rows."""
+    monkeypatch.setattr(lanes, "MIN_STEPS", 16)
+
+    def train(**options):
+        with as_on_an_h100() as in_flight:
+            model = Word2Vec(topic_sentences(7000), vector_size=8, sample=0, epochs=3, **options)
+        assert min(in_flight) >= 4096
+        return model
+
+    return train
+
+
+@pytest.mark.parametrize("alpha", [0.025, 0.5])
+@pytest.mark.parametrize("options", [{"sg": 1}, {"sg": 0}, {"cbow_mean": 0}], ids=str)
+def test_thousands_of_windows_in_flight_stay_finite(twenty_words_at_full_load, options, alpha):
+    model = twenty_words_at_full_load(alpha=alpha, **options)
+    assert model.epoch_losses[-1] < model.epoch_losses[0]
+    assert np.abs(model.wv.vectors).max() < 5
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_without_the_rate_limits_they_diverge(twenty_words_at_full_load, monkeypatch):
+    monkeypatch.setattr(lanes, "RATE_BUDGET", 1e9)
+    with pytest.raises(DivergenceError):
+        twenty_words_at_full_load(sg=1)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("options", [{"sg": 1}, {"sg": 0}, {"cbow_mean": 0, "alpha": 0.5}], ids=str)
+def test_a_real_gpu_at_full_load_learns_twenty_words(real_gpu, options):
+    sentences = topic_sentences(1000) * 1000
+    assert_knows_topics(Word2Vec(sentences, sample=0, epochs=1, backend="cupy", **options).wv)
+
+
+@pytest.mark.gpu
+def test_a_real_gpu_runs_the_windows_that_the_staleness_check_assumes(real_gpu):
+    shape = negative_sampling.step_shape(True, True, True, 100, 5, 5)
+    per_multiprocessor = negative_sampling.gpu_capacity(shape) / real_gpu["MultiProcessorCount"]
+    assert 16 <= per_multiprocessor <= H100_CAPACITY / 132

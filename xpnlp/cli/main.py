@@ -1,0 +1,46 @@
+"""The `xpnlp` command: its groups, and how it ends on a user's mistake."""
+
+import os
+import signal
+import sys
+import warnings
+from typing import Any, NoReturn
+
+import typer
+
+from xpnlp.cli import demo, info, vectors
+from xpnlp.cli.output import printable
+from xpnlp.errors import XpnlpError
+
+app = typer.Typer(
+    help="Train word vectors on your own text, on a CPU or a GPU.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(demo.demo)
+app.command()(info.info)
+app.add_typer(vectors.app, name="vectors")
+
+
+def main() -> None:
+    warnings.showwarning = _show_warning
+    # Unwinding, rather than dying on the spot, removes a half-written temporary file.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="xpnlp")
+    except XpnlpError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
+    except MemoryError as error:
+        _fail(f"out of memory ({error}); lower --vector-size or --max-final-vocab")
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {printable(str(message))}", file=sys.stderr)
+
+
+def _fail(message: str) -> NoReturn:
+    sys.exit(f"error: {printable(message)}")

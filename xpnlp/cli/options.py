@@ -1,0 +1,9 @@
+"""Options that several commands take."""
+
+from typing import Annotated
+
+import typer
+
+Backend = Annotated[
+    str | None, typer.Option(help="numpy, cupy or auto. [default: XPNLP_BACKEND, else auto]")
+]

@@ -1,0 +1,65 @@
+"""Progress, which goes to standard error: a live bar on a terminal, and plain lines in a log."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from time import perf_counter
+
+from rich.console import Console
+from rich.progress import BarColumn, TextColumn
+from rich.progress import Progress as Bar
+
+from xpnlp.kernels.cpu.jit import when_compiling
+from xpnlp.progress import Progress, Watcher
+
+_SECONDS_PER_LINE = 10
+
+
+class _Display:
+    def __init__(self, bar: Bar) -> None:
+        self.bar = bar
+        self.task = bar.add_task("starting", total=None, figures="")
+        self.first: Progress | None = None  # Rates count from here, which leaves compiling out.
+        self.started = self.printed = perf_counter()
+        self.announced = False
+
+    def announce_compiling(self) -> None:
+        if not self.announced:
+            self.announced = True
+            self.bar.console.print("Compiling kernels for this machine. Later runs skip this.")
+
+    def update(self, state: Progress) -> None:
+        now = perf_counter()
+        if self.first is None or self.first.total_words != state.total_words:
+            self.first, self.started = state, now
+        figures = [f"{state.words:,} words"] if state.total_words is None else []
+        if state.words > self.first.words:
+            rate = (state.words - self.first.words) / (now - self.started)
+            figures.append(f"{rate / 1e6:.2f}M words/s")
+            if state.loss is not None:
+                figures.append(f"loss {state.loss:.3f}")
+            if state.total_words is not None:
+                left = timedelta(seconds=round((state.total_words - state.words) / rate))
+                figures.append(f"{left} left")
+        text = "  ".join(figures)
+        self.bar.update(
+            self.task,
+            description=state.stage,
+            completed=state.words,
+            total=state.total_words,
+            figures=text,
+        )
+        finished = state.words == state.total_words
+        if self.bar.disable and text and (finished or now - self.printed >= _SECONDS_PER_LINE):
+            self.printed = now
+            self.bar.console.print(f"{state.stage}  {text}")
+
+
+@contextmanager
+def show_progress() -> Iterator[Watcher]:
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    columns = TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[figures]}")
+    with Bar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        display = _Display(bar)
+        with when_compiling(display.announce_compiling):
+            yield display.update
