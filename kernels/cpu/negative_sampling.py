@@ -125,10 +125,12 @@ def _backward(
 
 
 @inlined
-def _add_row(table: Pointer, start: int, change: Pointer, width: int, panel: Floats) -> None:
+def _add_row(
+    table: Pointer, start: int, change: Pointer, share: float, width: int, panel: Floats
+) -> None:
     for column in range(0, width, size_of(panel)):
         row = load(table, start + column, panel)
-        store(table, start + column, row + load(change, column, panel))
+        store(table, start + column, row + share * load(change, column, panel))
 
 
 @inlined
@@ -213,10 +215,11 @@ def _compile(skip_gram: bool, cbow_mean: bool, width: int) -> Callable[..., floa
                 _score(inputs, targets, width, panel, products)
                 loss += _errors(products, inputs.size, inputs.size * count, alpha, errors)
                 _backward(inputs, targets, width, panel, errors, changes)
+                share = 1.0 if cbow_mean else 1 / size
                 for c in range(size):
                     place = left + done + c
                     change = advance(changes, c * width if skip_gram else 0)
-                    _add_row(w_in, words[place + (place >= i)] * width, change, width, panel)
+                    _add_row(w_in, words[place + (place >= i)] * width, change, share, width, panel)
                 done += size
                 noise_row = noise_row + 1 if noise_row + 1 < sets else 0
         return loss

@@ -131,6 +131,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) train_windows(
                     for (int t = 0; t < TILE; ++t) {
                         gradient = gradient + errors[c][base + t] * tile[t];
                     }
+                    if (!CBOW_MEAN) gradient = (1.0f / size) * gradient;
                     for (int moved = c; moved < (SKIP_GRAM ? c + 1 : size); ++moved) {
                         add_to_row(w_in, input_limit, context(moved), alpha, gradient);
                     }

@@ -54,8 +54,8 @@ def test_the_definition_descends_the_numerical_gradient(model):
         return window_loss(*tables, contexts, centre, negatives, skip_gram, mean)
 
     assert loss == pytest.approx(objective())
-    # With the mean, word2vec gives each context the undivided gradient.
-    scales = (len(contexts) if model == "cbow" else 1, 1)
+    # As in gensim, a context gets the whole gradient of a mean, or its share of a sum's.
+    scales = ({"skip-gram": 1, "cbow": len(contexts), "cbow-sum": 1 / len(contexts)}[model], 1)
     for table, after, scale in zip(tables, moved, scales, strict=True):
         gradient = np.zeros_like(table)
         for place in np.ndindex(table.shape):

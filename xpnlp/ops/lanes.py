@@ -36,9 +36,11 @@ def plan_lanes(
     if shape.skip_gram:
         contexts = min(contexts, shape.part)
     input_pairs = share * (contexts * (1 + shape.negative))
-    output_pairs = (share + noise * shape.negative) * (contexts if shape.skip_gram else 1)
-    if not shape.cbow_mean:  # A sum of contexts moves a score that many times further.
-        input_pairs, output_pairs = input_pairs * contexts, output_pairs * contexts
+    output_pairs = share + noise * shape.negative
+    if (
+        shape.skip_gram or not shape.cbow_mean
+    ):  # Each context counts in full, not as part of a mean.
+        output_pairs = output_pairs * contexts
 
     def limit(pairs: Array) -> Array:
         return RATE_BUDGET / (pairs * (count - 1) + 1e-9)

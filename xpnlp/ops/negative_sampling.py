@@ -94,13 +94,16 @@ def _step(
     lanes: Lanes,
     alpha: float,
 ) -> Array:
-    is_context = xp.astype(present, w_in.dtype)[:, :, None]
-    inputs, is_input = w_in[contexts] * is_context, is_context
+    shares = is_input = xp.astype(present, w_in.dtype)[:, :, None]
+    inputs = w_in[contexts] * shares
     if not shape.skip_gram:
-        size = xp.sum(is_context, axis=1, keepdims=True)
+        size = xp.sum(shares, axis=1, keepdims=True)
         inputs, is_input = xp.sum(inputs, axis=1, keepdims=True), xp.minimum(size, 1)
+        # As in gensim, each context gets the whole gradient of a mean, or its share of a sum's.
         if shape.cbow_mean:
             inputs = inputs / xp.maximum(size, 1)
+        else:
+            shares = shares / xp.maximum(size, 1)
     outputs = w_out[targets]
     is_centre = xp.arange(targets.shape[1]) == 0
     counted = is_input * (is_centre | (targets != targets[:, :1]))[:, None, :]
@@ -113,8 +116,7 @@ def _step(
     def rates(limit: Array | None, rows: Array) -> Array:
         return alpha if limit is None else xp.minimum(limit[rows], alpha)[:, :, None]
 
-    # In CBOW each context takes the whole gradient of the mean, as in word2vec.c and gensim.
-    input_changes = (errors @ outputs) * (is_context * rates(lanes.input_limit, contexts))
+    input_changes = (errors @ outputs) * (shares * rates(lanes.input_limit, contexts))
     output_changes = (xp.matrix_transpose(errors) @ inputs) * rates(lanes.output_limit, targets)
     scatter_add(w_in, contexts, input_changes)
     scatter_add(w_out, targets, output_changes)
