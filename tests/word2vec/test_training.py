@@ -19,7 +19,8 @@ def test_stretches_cover_the_corpus_and_end_with_sentences(ids, size):
     assert all(ids[stop - 1] == 0 for _, stop in stretches)
 
 
-def test_the_rate_falls_linearly_over_all_epochs(monkeypatch):
+@pytest.mark.parametrize(("sg", "last"), [(1, 0.005), (0, 0.0125)])
+def test_the_rate_falls_linearly_over_all_epochs(monkeypatch, sg, last):
     rates = []
 
     def record(w_in, w_out, windows, shape, lanes, steps, rate):
@@ -28,8 +29,9 @@ def test_the_rate_falls_linearly_over_all_epochs(monkeypatch):
 
     monkeypatch.setattr(negative_sampling, "train_windows", record)
     monkeypatch.setitem(training._WORK_PER_CALL, "numpy", 50_000)
-    Word2Vec(topic_sentences(), sample=0, epochs=3, workers=1, batch_words=100, min_alpha=0.005)
-    np.testing.assert_allclose(rates, np.linspace(0.025, 0.005, 9000), atol=1e-4)
+    options = {"alpha": 0.035, "min_alpha": 0.005, "epochs": 3, "workers": 1, "batch_words": 100}
+    Word2Vec(topic_sentences(), sample=0, sg=sg, **options)
+    np.testing.assert_allclose(rates, np.linspace(0.035, last, 9000), atol=1e-4)
 
 
 def test_both_backends_train_alike_when_one_window_is_in_flight(gpu):

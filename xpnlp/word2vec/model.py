@@ -23,7 +23,7 @@ from xpnlp.vectors.keyed_vectors import KeyedVectors, best_first
 from xpnlp.word2vec.callbacks import CallbackAny2Vec
 from xpnlp.word2vec.reading import CorpusReader
 from xpnlp.word2vec.settings import Settings, refuse_unsupported
-from xpnlp.word2vec.training import Tally, Trainer
+from xpnlp.word2vec.training import Tally, Trainer, epoch_rates
 
 _KIND = "word2vec"
 _HISTORY = (
@@ -214,7 +214,7 @@ class Word2Vec(Settings):
         started = logged = perf_counter()
         trainer = Trainer(self, self.backend, corpus.ids, rows, self.wv.counts)
         epochs, words = self.epochs, corpus.words
-        alphas = np.linspace(self.alpha, min(self.alpha, self.min_alpha), epochs + 1).tolist()
+        alphas = epoch_rates(self)
         callbacks = tuple(callbacks) or self._callbacks
 
         def report(epoch: int, tally: Tally) -> None:

@@ -49,6 +49,17 @@ class Tally:
         return self.loss / self.predictions if self.predictions else None
 
 
+def epoch_rates(settings: Settings) -> list[float]:
+    """The learning rate as each epoch starts, and as the last one ends: one straight line.
+
+    In gensim's corpus_file mode each thread counts only its own progress, so the rate ends up to
+    an epoch short of min_alpha. CBOW owes some of its quality to that, so its line does the same.
+    """
+    span = settings.epochs + (0 if settings.sg else 1)
+    line = np.linspace(settings.alpha, min(settings.alpha, settings.min_alpha), span + 1)
+    return line[: settings.epochs + 1].tolist()
+
+
 def cut_stretches(ids: HostArray, size: int) -> list[tuple[int, int]]:
     """Near-equal stretches of about `size` ids, which end where sentences do, but for huge ones."""
     pieces = -(-len(ids) // size)
