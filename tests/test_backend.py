@@ -2,10 +2,11 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from xpnlp import get_namespace
-from xpnlp.backend import cupy_problem, resolve_backend
+from xpnlp.backend import all_finite, cupy_problem, resolve_backend
 from xpnlp.errors import BackendError, InputError
 
 
@@ -67,3 +68,10 @@ def test_the_command_line_starts_without_heavy_imports():
 def test_kernels_refuses_its_top_level_name():
     with pytest.raises(ImportError, match=r"as xpnlp\.kernels"):
         import kernels  # noqa: F401
+
+
+@pytest.mark.parametrize("value", [1.0, np.nan, np.inf, -np.inf])
+def test_all_finite_sees_one_bad_number_among_many(xp, value):
+    table = np.zeros((999, 104), dtype=np.float32)
+    table[500, 7] = value
+    assert all_finite(xp.asarray(table)) == (value == 1)

@@ -3,6 +3,7 @@
 import os
 from functools import cache
 from importlib import import_module
+from math import isfinite
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -88,3 +89,8 @@ def namespace_of(array: Array) -> Namespace:
 
 def to_host(array: Array) -> HostArray:
     return array if on_host(array) else array.get()
+
+
+def all_finite(array: Array) -> bool:
+    """Needs no second array: NaN and infinity both reach the minimum or the maximum."""
+    return array.size == 0 or (isfinite(float(array.min())) and isfinite(float(array.max())))

@@ -14,7 +14,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from xpnlp.backend import HostArray
+from xpnlp.backend import HostArray, all_finite
 from xpnlp.errors import InputError
 from xpnlp.files import COMPRESSED_SUFFIXES, PathLike, open_output, read_blocks, replacing
 
@@ -76,11 +76,6 @@ def load(path: PathLike, names: Sequence[str] | None = None) -> Saved:
 def is_native(head: bytes) -> bool:
     """From a file's first bytes: safetensors starts with a 64-bit length and a JSON object."""
     return head[4:10] == b'\0\0\0\0{"'
-
-
-def all_finite(tensor: HostArray) -> bool:
-    """Needs no second array: NaN and infinity both reach the minimum or the maximum."""
-    return tensor.size == 0 or bool(np.isfinite(tensor.min()) and np.isfinite(tensor.max()))
 
 
 def pack_keys(keys: Sequence[str | int]) -> dict[str, HostArray]:

@@ -187,8 +187,8 @@ def _compile(skip_gram: bool, cbow_mean: bool, width: int) -> Callable[..., floa
             _prefetch_row(w_out, words[ahead], width)
             for k in range(negative):
                 _prefetch_row(w_out, negatives[noise_set[ahead], k], width)
-            fetched = min(i + _LOOK_AHEAD + (part >> 1), end - 1)
-            _prefetch_row(w_in, words[fetched], width)
+            # A word is a context about a radius before it is the centre.
+            _prefetch_row(w_in, words[min(ahead + part // 2, end - 1)], width)
 
             alpha = rate_start + i * rate_slope
             left, contexts = first[i], stop[i] - first[i] - 1

@@ -33,9 +33,10 @@ def gpu_capacity(shape: StepShape) -> int:
 
 def padded_table(xp: Namespace, on_gpu: bool, table: HostArray, shape: StepShape) -> Array:
     """A copy of a table in the layout that the step takes. The padding is zero and stays zero."""
-    padded = cpu.aligned_zeros(len(table), shape.width)
-    padded[:, : table.shape[1]] = table
-    return xp.asarray(padded) if on_gpu else padded
+    size = len(table), shape.width
+    padded = xp.zeros(size, dtype=xp.float32) if on_gpu else cpu.aligned_zeros(*size)
+    padded[:, : table.shape[1]] = xp.asarray(table)
+    return padded
 
 
 def train_windows(

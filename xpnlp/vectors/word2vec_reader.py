@@ -11,11 +11,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from xpnlp.backend import HostArray
+from xpnlp.backend import HostArray, all_finite
 from xpnlp.errors import InputError
 from xpnlp.files import PathLike, read_blocks
 from xpnlp.kernels.cpu.decimals import read_rows
-from xpnlp.storage import all_finite, is_native
+from xpnlp.storage import is_native
 from xpnlp.threads import available_cores, map_ahead
 
 _Rows: TypeAlias = tuple[list[bytes], HostArray]

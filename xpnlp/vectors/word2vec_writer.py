@@ -7,11 +7,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from xpnlp.backend import HostArray
+from xpnlp.backend import HostArray, all_finite
 from xpnlp.errors import InputError
 from xpnlp.files import PathLike, open_output
 from xpnlp.kernels.cpu.decimals import MAX_NUMBER_BYTES, write_rows
-from xpnlp.storage import all_finite
 from xpnlp.text.corpus import Key
 from xpnlp.threads import available_cores, map_ahead
 

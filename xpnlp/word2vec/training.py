@@ -13,14 +13,13 @@ from math import isfinite
 
 import numpy as np
 
-from xpnlp.backend import HostArray, free_gpu_bytes, get_namespace, to_host
+from xpnlp.backend import HostArray, all_finite, free_gpu_bytes, get_namespace, to_host
 from xpnlp.errors import DivergenceError
 from xpnlp.kernels.random import derive_key
 from xpnlp.kernels.windows import SENTENCE_END, Lanes, Rate, Sampler, Windows
 from xpnlp.ops import negative_sampling
 from xpnlp.ops.lanes import plan_lanes
 from xpnlp.ops.sampling import alias_table, draw_windows, thresholds
-from xpnlp.storage import all_finite
 from xpnlp.text.vocabulary import UNKNOWN, keep_probabilities, noise_probabilities
 from xpnlp.threads import thread_pool
 from xpnlp.word2vec.settings import Settings
@@ -125,11 +124,10 @@ class Trainer:
 
     def store(self, w_in: HostArray, w_out: HostArray) -> None:
         """Copy the working tables back, unless they have diverged."""
-        trained = [to_host(table) for table in self.tables]
-        if not all(map(all_finite, trained)):
+        if not all(map(all_finite, self.tables)):
             raise _divergence()
-        for table, source in zip((w_in, w_out), trained, strict=True):
-            table[:] = source[:, : table.shape[1]]
+        for table, trained in zip((w_in, w_out), self.tables, strict=True):
+            table[:] = to_host(trained[:, : table.shape[1]])
 
     def run_epoch(
         self, epoch: int, start_alpha: float, end_alpha: float, report: Callable[[Tally], None]

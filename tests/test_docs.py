@@ -1,0 +1,22 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import topic_text
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_its_python_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
+    text = page.read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    for name in ("my.txt", "more.txt"):
+        (tmp_path / name).write_text(topic_text() + "king queen man woman\n" * 9)
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", text, flags=re.DOTALL):
+        exec(code, names)
+    for link in re.findall(r"\]\(([\w/.]+)[#)]", text):
+        assert (page.parent / link).exists(), link
