@@ -52,9 +52,9 @@ class Lanes(NamedTuple):
 
     count: int  # type: ignore[assignment]
     length: int
-    # A row's learning rate is held to its limit. None where one window is in flight.
-    input_limit: Array | None = None  # (rows,) float32
-    output_limit: Array | None = None  # (rows,) float32
+    # A row's learning rate is held to its limit, so a limit of 0 freezes it.
+    input_limit: Array  # (rows,) float32
+    output_limit: Array | None = None  # Likewise. None on a CPU, where one window is in flight.
 
 
 class Rate(NamedTuple):

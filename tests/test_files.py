@@ -29,7 +29,7 @@ def test_a_write_goes_through_a_link_and_keeps_the_permissions(tmp_path):
     assert (target.read_bytes(), target.stat().st_mode & 0o777) == (b"new", 0o640)
 
 
-@pytest.mark.parametrize("suffix", [".gz", ".bz2", ".xz", ".zst"])
+@pytest.mark.parametrize("suffix", [".gz", ".GZ", ".bz2", ".xz", ".zst"])
 def test_the_suffix_picks_the_compression(tmp_path, suffix):
     path = tmp_path / f"a.VEC{suffix}"
     with open_output(path) as file:
@@ -42,6 +42,6 @@ def test_unwritable_places_are_named(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"cannot write.*missing/out"):
         check_writable(tmp_path / "missing" / "out")
     os.mkfifo(tmp_path / "pipe")
-    for path in (tmp_path, tmp_path / "pipe", "-"):
+    for path in (tmp_path, tmp_path / "pipe", "-", f"{tmp_path}/new/"):
         with pytest.raises(InputError, match="name a file"):
             check_writable(path)

@@ -55,6 +55,7 @@ def test_version_1_files_open_whole(backend):
     assert (model.sg, model.window, model.tokenizer, model.comment) == (1, 2, "words", "version 1")
     assert (model.corpus_count, model.corpus_total_words, len(model.epoch_losses)) == (2, 6, 5)
     np.testing.assert_array_equal(model.syn1neg, -np.arange(6).reshape(3, 2))
+    assert model.wv.vectors_lockf.tolist() == [1, 0, 1]
     for wv in (model.wv, KeyedVectors.load(DATA / "vectors-v1.xpnlp")):
         assert (wv.index_to_key, wv.counts.tolist()) == (["cat", "猫", 7], [3, 2, 1])
         np.testing.assert_array_equal(wv.vectors, np.arange(6).reshape(3, 2))

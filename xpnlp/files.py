@@ -14,13 +14,17 @@ from xpnlp.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+
+
+def is_compressed(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in _COMPRESSED_SUFFIXES
 
 
 def format_suffix(path: PathLike) -> str:
     """The suffix that names the format: ".vec" for both a.vec and a.VEC.gz."""
     path = Path(path)
-    return (path.with_suffix("") if path.suffix in COMPRESSED_SUFFIXES else path).suffix.lower()
+    return (path.with_suffix("") if is_compressed(path) else path).suffix.lower()
 
 
 def read_blocks(path: PathLike, size: int) -> Iterator[bytes]:
@@ -65,12 +69,13 @@ def open_output(path: PathLike) -> Iterator[IO[bytes]]:
 
 def _create_temporary(path: PathLike) -> Path:
     target = Path(path).resolve()
-    if os.fspath(path) == "-" or (target.exists() and not target.is_file()):
+    names_no_file = os.fspath(path) == "-" or os.fspath(path).endswith(("/", os.sep))
+    if names_no_file or (target.exists() and not target.is_file()):
         raise InputError(f"cannot write {path}: it is a folder, a device or a pipe; name a file")
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, "cannot write: the file is read-only", os.fspath(path))
     # The suffix stays, since it picks the compression.
-    temporary = target.with_name(f".xpnlp-{secrets.token_hex(6)}{Path(path).suffix}")
+    temporary = target.with_name(f".xpnlp-{secrets.token_hex(6)}{Path(path).suffix.lower()}")
     try:
         temporary.touch(exist_ok=False)
     except OSError as error:

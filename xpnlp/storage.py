@@ -16,7 +16,7 @@ from safetensors.numpy import save_file
 
 from xpnlp.backend import HostArray, all_finite
 from xpnlp.errors import InputError
-from xpnlp.files import COMPRESSED_SUFFIXES, PathLike, open_output, read_blocks, replacing
+from xpnlp.files import PathLike, is_compressed, open_output, read_blocks, replacing
 
 FORMAT_VERSION = 1
 
@@ -47,7 +47,7 @@ def save(path: PathLike, saved: Saved) -> None:
         except SafetensorError as error:
             raise InputError(f"cannot write {path}: {error}") from error
 
-    if Path(path).suffix not in COMPRESSED_SUFFIXES:
+    if not is_compressed(path):
         with replacing(path) as temporary:
             write(temporary)
         return

@@ -1,14 +1,36 @@
 """How every CPU kernel is compiled."""
 
+import warnings
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import event
 
-# The NumPy error model leaves out the test for zero before each division.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+_SOURCES = sorted(Path(__file__).parent.parent.glob("**/*.py"))
+_FINGERPRINT = zlib.crc32(b"".join(source.read_bytes() for source in _SOURCES))
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first use, without the GIL, and keep the result on disk."""
+    # Numba's cache watches only the function's own file, but a kernel takes in code from others.
+    # Its files are named after the function, so a new name starts afresh.
+    function.__qualname__ += f"_{_FINGERPRINT:08x}"
+    # The NumPy error model leaves out the test for zero before each division.
+    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        warnings.warn(
+            "there is no writable folder for compiled kernels, so each run compiles them again; "
+            "set NUMBA_CACHE_DIR to one",
+            stacklevel=1,  # One place, so Python shows it once.
+        )
+    return compiled
+
 
 # A piece of a kernel: LLVM copies it into its caller, and Python never calls it.
 inlined = numba.njit(

@@ -27,7 +27,7 @@ from xpnlp.kernels.cpu.simd import (
     where_less,
     zeros,
 )
-from xpnlp.kernels.windows import Rate, StepShape, Windows
+from xpnlp.kernels.windows import Lanes, Rate, StepShape, Windows
 
 _MAX_PANEL = 10 * LANES  # Floats of a row that are held in registers at once.
 _LOOK_AHEAD = 2  # Windows between the prefetch of a row and its use.
@@ -55,14 +55,22 @@ def aligned_zeros(rows: int, width: int) -> HostArray:
 
 
 def train_windows(
-    w_in: HostArray, w_out: HostArray, windows: Windows, shape: StepShape, steps: range, rate: Rate
+    w_in: HostArray,
+    w_out: HostArray,
+    windows: Windows,
+    shape: StepShape,
+    lanes: Lanes,
+    steps: range,
+    rate: Rate,
 ) -> float:
     """Train windows `steps` one after another, and return the sum of their losses."""
+    assert lanes.count == 1, "a CPU thread trains one window at a time"
     pairs = shape.part * (1 + shape.negative) + LANES
     return _compile(shape.skip_gram, shape.cbow_mean, shape.width)(
         w_in,
         w_out,
         *windows,
+        lanes.input_limit,
         shape.part,
         steps.start,
         steps.stop,
@@ -164,6 +172,7 @@ def _compile(skip_gram: bool, cbow_mean: bool, width: int) -> Callable[..., floa
         stop: HostArray,
         noise_set: HostArray,
         negatives: HostArray,
+        input_limit: HostArray,
         part: int,
         begin: int,
         end: int,
@@ -218,8 +227,11 @@ def _compile(skip_gram: bool, cbow_mean: bool, width: int) -> Callable[..., floa
                 share = 1.0 if cbow_mean else 1 / size
                 for c in range(size):
                     place = left + done + c
+                    word = words[place + (place >= i)]
                     change = advance(changes, c * width if skip_gram else 0)
-                    _add_row(w_in, words[place + (place >= i)] * width, change, share, width, panel)
+                    limit = pointer(input_limit)[word]
+                    weight = share if limit >= alpha else share * limit / alpha
+                    _add_row(w_in, word * width, change, weight, width, panel)
                 done += size
                 noise_row = noise_row + 1 if noise_row + 1 < sets else 0
         return loss

@@ -48,7 +48,9 @@ def test_the_definition_descends_the_numerical_gradient(model):
     )  # fmt: skip
     shape = step_shape(False, skip_gram, mean, 3, 2, 4)
     moved = [table.copy() for table in tables]
-    loss = definition()(*moved, windows, shape, Lanes(1, 5), range(2, 3), Rate(1.0, 0.0))
+    loss = definition()(
+        *moved, windows, shape, Lanes(1, 5, np.ones(5)), range(2, 3), Rate(1.0, 0.0)
+    )
 
     def objective():
         return window_loss(*tables, contexts, centre, negatives, skip_gram, mean)
@@ -124,6 +126,14 @@ def test_lanes_and_rate_limits_follow_the_definition(gpu, model):
     expected = run_step(np, definition(), *arguments)
     assert_same_step(run_step(gpu, train_windows, *arguments), expected, tables)
     assert_same_step(run_step(gpu, definition(gpu), *arguments), expected, tables)
+
+
+def test_the_cpu_kernel_holds_inputs_to_their_limits():
+    rng = np.random.default_rng(4)
+    tables, windows = random_tables(rng, 12, 100), random_windows(rng, 20, 12, 5, 5)
+    lanes = Lanes(1, 20, np.float32([0, 0.01, 1] * 4), np.ones(12, np.float32))
+    arguments = tables, windows, step_shape(False, True, True, 100, 5, 5), range(20), lanes
+    assert_same_step(*(run_step(np, f, *arguments) for f in (train_windows, definition())), tables)
 
 
 @pytest.mark.parametrize("model", ["skip-gram", "cbow"])

@@ -87,6 +87,12 @@ def test_bad_arguments_change_nothing(xp, ids, shape, dtype, error, message):
     assert_close(xp, table, np.zeros((3, 4), np.float32))
 
 
+def test_a_read_only_table_is_refused():
+    table = np.frombuffer(bytes(8), dtype=np.float32)
+    with pytest.raises(ValueError, match="read-only"):
+        scatter_add(table, [0], np.ones(1, np.float32))
+
+
 def test_on_the_gpu_it_is_one_launch_and_no_wait(fake_gpu):
     xp = sys.modules["array_api_compat.cupy"]
     table, ids, rows = map(xp.asarray, problem(2, 300, 128)[:3])

@@ -33,6 +33,8 @@ def test_the_vocabulary_and_its_sampling_are_gensims(options):
     for name in ("corpus_count", "corpus_total_words", "effective_min_count"):
         assert getattr(ours, name) == getattr(theirs, name)
     keep = theirs.wv.expandos["sample_int"][rows] / 2**32
-    np.testing.assert_allclose(keep_probabilities(ours.wv.counts, ours.sample), keep, atol=1e-8)
+    np.testing.assert_allclose(
+        keep_probabilities(ours.wv.counts, ours.sample, ours.wv.counts.sum()), keep, atol=1e-8
+    )
     noise = np.diff(theirs.cum_table, prepend=0)[rows] / theirs.cum_table[-1]
     np.testing.assert_allclose(noise_probabilities(ours.wv.counts, ours.ns_exponent), noise, 1e-4)

@@ -1,6 +1,8 @@
 import copy
 import inspect
+import os
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -250,3 +252,66 @@ def test_misuse_of_train_is_refused_and_changes_no_setting():
         model.train(SENTENCES, corpus_file="text")
     with pytest.warns(UserWarning, match="nothing to train on"):
         assert model.train([["hello", "world"]], epochs=1) == (0, 2)
+
+
+def test_a_huge_loss_counts_as_divergence_though_it_is_finite():
+    model = Word2Vec(SENTENCES, **QUICK)
+    model.wv.vectors *= -1e4
+    with pytest.raises(DivergenceError):
+        model.train(SENTENCES, start_alpha=1e-12, end_alpha=0)
+
+
+def test_skip_gram_is_stable_on_four_words_with_wide_windows_and_many_negatives():
+    letters = np.random.default_rng(0).choice(list("ACGT"), size=(500, 100))
+    model = Word2Vec(letters, sg=1, window=10, negative=20, alpha=0.05, **QUICK)
+    assert np.abs(model.wv.vectors).max() < 2
+
+
+def test_vectors_lockf_freezes_rows_and_is_saved(backend, tmp_path):
+    model = Word2Vec(backend=backend, **QUICK)
+    model.build_vocab(SENTENCES[:50])
+    model.wv.vectors_lockf = np.arange(20) % 2
+    model.build_vocab([["new"] * 9], update=True)
+    model.save(tmp_path / "model")
+    model, before = Word2Vec.load(tmp_path / "model", backend=backend), model.wv.vectors
+    model.train([*SENTENCES[:50], ["new", "a0"]])
+    assert (model.wv.vectors != before).any(axis=1).tolist() == [False, True] * 10 + [True]
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value"),
+    [
+        ("wv", "counts", np.ones(30, int)),
+        ("wv", "counts", np.zeros(20, int)),
+        ("wv", "key_to_index", {"a0": 20}),
+        ("wv", "vectors", np.zeros((9, 100))),
+        ("wv", "vectors_lockf", np.full(20, 0.5)),
+        ("model", "hs", 1),
+    ],
+)
+def test_attributes_that_a_script_has_put_out_of_step_are_refused(owner, name, value):
+    model = Word2Vec(SENTENCES, **QUICK)
+    setattr(model.wv if owner == "wv" else model, name, value)
+    with pytest.raises(InputError):
+        model.train(SENTENCES)
+
+
+def test_a_few_sentences_train_their_own_rows_of_a_large_model(backend):
+    model = Word2Vec(min_count=1, vector_size=8, sg=1, sample=0, backend=backend)
+    model.build_vocab([range(100_000), *SENTENCES])
+    before = model.wv.vectors.copy()
+    model.train([["a0", "unknown", 99_999]], epochs=20)
+    moved = np.flatnonzero((model.wv.vectors != before).any(axis=1))
+    assert [model.wv.index_to_key[row] for row in moved] == ["a0", 99_999]
+    assert 50 < model.syn1neg.any(axis=1).sum() <= 2 + 2 * 20 * 5
+    assert model.syn1neg[model.wv.get_index(99_999)] @ model.wv["a0"] > 0
+
+
+def test_build_vocab_reads_a_pipe_afresh_and_train_does_not(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    model = Word2Vec(min_count=1)
+    for text in ("a b", "c d"):
+        threading.Thread(target=pipe.write_text, args=[text], daemon=True).start()
+        model.build_vocab(corpus_file=pipe, update=True)
+        model.train(corpus_file=pipe)
+    assert model.wv.index_to_key == list("abcd")

@@ -15,12 +15,12 @@ from xpnlp.word2vec import training
 def test_stretches_cover_the_corpus_and_end_with_sentences(ids, size):
     ids = np.int32([*ids, 0])
     stretches = training.cut_stretches(ids, size)
-    assert [i for start, stop in stretches for i in range(start, stop)] == list(range(len(ids)))
-    assert all(ids[stop - 1] == 0 for _, stop in stretches)
+    np.testing.assert_array_equal(np.concatenate([part for _, part in stretches]), ids)
+    assert all(part[-1] == ids[start + len(part) - 1] == 0 for start, part in stretches)
 
 
-@pytest.mark.parametrize(("sg", "last"), [(1, 0.005), (0, 0.0125)])
-def test_the_rate_falls_linearly_over_all_epochs(monkeypatch, sg, last):
+@pytest.mark.parametrize(("sg", "delay"), [(1, 0), (0, 1)])
+def test_the_rate_falls_linearly_to_min_alpha_and_in_cbow_an_epoch_late(monkeypatch, sg, delay):
     rates = []
 
     def record(w_in, w_out, windows, shape, lanes, steps, rate):
@@ -29,9 +29,10 @@ def test_the_rate_falls_linearly_over_all_epochs(monkeypatch, sg, last):
 
     monkeypatch.setattr(negative_sampling, "train_windows", record)
     monkeypatch.setitem(training._WORK_PER_CALL, "numpy", 50_000)
-    options = {"alpha": 0.035, "min_alpha": 0.005, "epochs": 3, "workers": 1, "batch_words": 100}
+    options = {"alpha": 0.035, "min_alpha": 0.005, "epochs": 5, "workers": 1, "batch_words": 100}
     Word2Vec(topic_sentences(), sample=0, sg=sg, **options)
-    np.testing.assert_allclose(rates, np.linspace(0.035, last, 9000), atol=1e-4)
+    expected = np.interp(np.arange(15_000) / 3000, [delay, 5], [0.035, 0.005])
+    np.testing.assert_allclose(rates, expected, atol=1e-4)
 
 
 def test_both_backends_train_alike_when_one_window_is_in_flight(gpu):

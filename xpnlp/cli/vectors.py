@@ -27,7 +27,7 @@ def train(
         Argument(help="Files or folders, plain or compressed, or - for standard input."),
     ],
     output: Annotated[
-        Path,
+        str,
         Option("-o", "--output", help=".vec or .txt: text; .bin: binary; else the whole model."),
     ],
     vector_size: Annotated[int, Option(help="Numbers in a vector.")] = 100,
@@ -58,7 +58,7 @@ def train(
 
     files = list_files(corpus)
     check_writable(output)
-    if output.exists() and any(Path(f).exists() and output.samefile(f) for f in files):
+    if Path(output).exists() and any(Path(f).exists() and Path(f).samefile(output) for f in files):
         raise InputError(f"{output} is part of the corpus; write the vectors somewhere else")
     # Every other option is the Word2Vec argument of the same name.
     options = {k: v for k, v in context.params.items() if k not in ("corpus", "output", "json")}
@@ -67,9 +67,9 @@ def train(
         model, summary = train_and_summarise(options, progress, corpus_file=files)
         (model.wv.save_word2vec_format if is_word2vec_path(output) else model.save)(output)
     if json:
-        print_json({**summary, "output": str(output)})
+        print_json({**summary, "output": output})
     else:
-        print(f"{describe_training(summary)}\nSaved {printable(str(output))}")
+        print(f"{describe_training(summary)}\nSaved {printable(output)}")
 
 
 def train_and_summarise(

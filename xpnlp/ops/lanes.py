@@ -23,6 +23,11 @@ def windows_in_flight(windows: int, capacity: int) -> int:
     return max(1, min(capacity, windows // MIN_STEPS))
 
 
+def contexts_at_once(alpha: float, negative: int, likeliest_noise: float) -> int:
+    """The same budget within one window, whose contexts all push on the rows that they share."""
+    return max(1, int(min(1e9, RATE_BUDGET / (alpha * (1 + negative * likeliest_noise)))))
+
+
 def plan_lanes(
     xp: Namespace, windows: Windows, shape: StepShape, noise: Array, contexts: float, capacity: int
 ) -> Lanes:
@@ -32,7 +37,10 @@ def plan_lanes(
     count = -(-size // length)
 
     # This stretch's own counts, since a word that is rare in the corpus may be frequent here.
-    share = xp.astype(xp.bincount(windows.words, minlength=noise.shape[0]), xp.float32) / size
+    # CuPy's bincount would take a histogram of the whole vocabulary for each block.
+    counts = xp.zeros(noise.shape[0], dtype=xp.int32)
+    xp.add.at(counts, windows.words, 1)
+    share = xp.astype(counts, xp.float32) / size
     if shape.skip_gram:
         contexts = min(contexts, shape.part)
     input_pairs = share * (contexts * (1 + shape.negative))

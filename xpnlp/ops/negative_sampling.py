@@ -49,10 +49,8 @@ def train_windows(
     rate: Rate,
 ) -> float:
     """Take some steps of gradient descent in place, and return the sum of the losses."""
-    if on_host(w_in):
-        assert lanes.count == 1, "a CPU thread trains one window at a time"
-        return cpu.train_windows(w_in, w_out, windows, shape, steps, rate)
-    return cuda.train_windows(w_in, w_out, windows, shape, lanes, steps, rate)
+    kernel = cpu if on_host(w_in) else cuda
+    return kernel.train_windows(w_in, w_out, windows, shape, lanes, steps, rate)
 
 
 def train_windows_xp(

@@ -27,6 +27,8 @@ def scatter_add(table: Array, ids: Array, rows: Array) -> None:
         raise InputError(f"scatter_add: rows have shape {rows.shape}, expected {expected}")
     if rows.dtype != table.dtype:
         raise InputError(f"scatter_add: rows are {rows.dtype} but the table is {table.dtype}")
+    if on_host(table) and not table.flags.writeable:
+        raise InputError("scatter_add: the table is read-only")
     if rows.size == 0:
         return
     if on_host(ids):

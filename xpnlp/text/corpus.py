@@ -46,7 +46,10 @@ def read_files(
 ) -> Corpus:
     """Each line is a sentence."""
     pieces = chain.from_iterable(chain(read_text(file, encoding), "\n") for file in files)
-    return _read_text(pieces, tokenizer, workers, watch)
+    where = files[0] if len(files) == 1 else f"any of {len(files)} files"
+    return _not_empty(
+        _read_text(pieces, tokenizer, workers, watch), f"there are no words in {where}"
+    )
 
 
 def read_sentences(
@@ -59,8 +62,16 @@ def read_sentences(
     head = list(islice(items, 1))
     items = chain(head, items)
     if tokenizer is not None and head and isinstance(head[0], str):
-        return _read_text(_as_lines(items), tokenizer, workers, watch)
-    return _read_tokens(items, watch)
+        corpus = _read_text(_as_lines(items), tokenizer, workers, watch)
+    else:
+        corpus = _read_tokens(items, watch)
+    return _not_empty(corpus, "it has no words, or it is a used-up iterator")
+
+
+def _not_empty(corpus: Corpus, cause: str) -> Corpus:
+    if len(corpus.ids) == 0:
+        raise InputError(f"the corpus is empty: {cause}")
+    return corpus
 
 
 def _as_lines(texts: Iterable[Any]) -> Iterator[str]:
@@ -171,8 +182,8 @@ def _spill(blocks: Iterable[HostArray], watch: Watcher) -> HostArray:
             size, last = size + len(ids), ids[-1]
             sentences += len(ids) - int(np.count_nonzero(ids))
             watch(Progress("reading", size - sentences, sentences=sentences))
-        if size == 0:
-            raise InputError("the corpus is empty: it has no words, or it is a used-up iterator")
+        if size == 0:  # An empty file cannot be mapped.
+            return np.empty(0, dtype=np.int32)
         return np.asarray(np.memmap(file, dtype=np.int32, mode="r"))
 
 

@@ -44,11 +44,11 @@ def rows_of(corpus: Corpus, key_to_index: Mapping[Key, int]) -> HostArray:
     return rows
 
 
-def keep_probabilities(counts: HostArray, sample: float) -> HostArray:
+def keep_probabilities(counts: HostArray, sample: float, total: int) -> HostArray:
     """Each word's chance to survive subsampling. As in gensim, a `sample` from 1 up is a count."""
     if not sample:
         return np.ones(len(counts))
-    threshold = sample * counts.sum() if sample < 1 else int(sample * (3 + 5**0.5) / 2)
+    threshold = sample * total if sample < 1 else int(sample * (3 + 5**0.5) / 2)
     ratio = counts / threshold
     return np.minimum(1, (np.sqrt(ratio) + 1) / ratio)
 

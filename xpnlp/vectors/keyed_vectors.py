@@ -1,6 +1,7 @@
 """`KeyedVectors`: a table of vectors that is looked up by word."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +28,7 @@ class KeyedVectors:
         self.key_to_index: dict[Key, int] = {}
         self.vectors: HostArray = np.zeros((0, vector_size), dtype=np.float32)
         self.counts: HostArray = np.zeros(0, dtype=np.int64)  # 0 where it is not known.
+        self.vectors_lockf: HostArray = np.ones(1, dtype=np.float32)  # Training skips rows at 0.
         self.tokenizer: str | None = None
         self._norms: tuple[HostArray, HostArray] | None = None  # The vectors, and their norms.
         self._has_integer_keys = False
@@ -147,10 +149,10 @@ class KeyedVectors:
         table.append_rows(keys, vectors, np.zeros(len(keys), dtype=np.int64))
         return table
 
-    def save(self, fname_or_handle: PathLike) -> None:
+    def save(self, fname: PathLike) -> None:
         """Write the native format."""
         saved = storage.Saved("vectors", {"tokenizer": self.tokenizer}, self.to_tensors())
-        storage.save(fname_or_handle, saved)
+        storage.save(fname, saved)
 
     @classmethod
     def load(cls, fname: PathLike) -> Self:
@@ -178,7 +180,8 @@ def is_word2vec_path(path: PathLike) -> bool:
 
 def load_vectors(path: PathLike) -> KeyedVectors:
     """Read vectors in any format, whatever the file is called."""
-    if storage.is_native(next(read_blocks(path, 16), b"")):
+    # A pipe can be read only once, and safetensors cannot read one.
+    if Path(path).is_file() and storage.is_native(next(read_blocks(path, 16), b"")):
         return KeyedVectors.load(path)
     return KeyedVectors.load_word2vec_format(path)
 

@@ -78,7 +78,6 @@ class Word2Vec(Settings):
         progress: Watcher | None = None,
     ) -> None:
         refuse_unsupported(
-            hs=(hs, 0, "xpnlp trains with negative sampling only"),
             max_vocab_size=(max_vocab_size, None, "counts are exact here, so use max_final_vocab"),
             hashfxn=(hashfxn, hash, "seed alone sets the first vectors"),
             null_word=(null_word, 0, "leave it out"),
@@ -103,6 +102,7 @@ class Word2Vec(Settings):
             max_final_vocab=max_final_vocab,
             shrink_windows=shrink_windows,
             tokenizer=tokenizer,
+            hs=hs,
         )
         self.check_settings()
         self.backend = resolve_backend(backend)
@@ -143,6 +143,7 @@ class Word2Vec(Settings):
                 "a new vocabulary would discard this model's training; "
                 "pass update=True to add words, or make a new Word2Vec"
             )
+        self._reader.forget_files()
         corpus = self._reader.read(
             self, corpus_iterable, corpus_file, self.encoding, progress, progress_per
         )
@@ -175,6 +176,8 @@ class Word2Vec(Settings):
         keys = [corpus.keys[id_] for id_ in chosen.tolist()]
         self.wv.append_rows(keys, vectors, corpus.counts[chosen])
         self.wv.tokenizer = self.tokenizer
+        if len(self.wv.vectors_lockf) > 1:
+            self.wv.vectors_lockf = np.pad(self.wv.vectors_lockf, (0, len(keys)), constant_values=1)
         outputs = np.zeros(self.wv.vectors.shape, dtype=np.float32)
         outputs[:old] = self.syn1neg
         self.syn1neg = outputs
@@ -207,12 +210,11 @@ class Word2Vec(Settings):
         self._change_settings(epochs=epochs, alpha=start_alpha, min_alpha=end_alpha)
         if not len(self.wv):
             raise InputError("the model has no vocabulary yet; call build_vocab first")
-        if not self.wv.vectors.shape == self.syn1neg.shape == (len(self.wv), self.vector_size):
-            raise InputError("vector_size or the shape of the vectors changed after build_vocab")
         corpus = self._reader.read(self, corpus_iterable, corpus_file, self.encoding, progress)
         rows = rows_of(corpus, self.wv.key_to_index)
+        self._check_tables(rows)
         started = logged = perf_counter()
-        trainer = Trainer(self, self.backend, corpus.ids, rows, self.wv.counts)
+        trainer = Trainer(self, self.backend, corpus.ids, rows, self.wv.counts, self.train_count)
         epochs, words = self.epochs, corpus.words
         alphas = epoch_rates(self)
         callbacks = tuple(callbacks) or self._callbacks
@@ -232,7 +234,7 @@ class Word2Vec(Settings):
             self._call(callbacks, "on_epoch_begin")
             # A callback may read or change the vectors, so then they are copied every epoch.
             if callbacks or epoch == 0:
-                trainer.load(self.wv.vectors, self.syn1neg)
+                trainer.load(self.wv.vectors, self.syn1neg, self._frozen_rows())
                 losses = list(self.epoch_losses)
             try:
                 tally = trainer.run_epoch(
@@ -254,6 +256,20 @@ class Word2Vec(Settings):
         self.total_train_time += perf_counter() - started
         self._call(callbacks, "on_train_end")
         return trained, epochs * words
+
+    def _check_tables(self, rows: HostArray) -> None:
+        """Kernels do not check their indices, and a script may have replaced any of these."""
+        wv, shape = self.wv, (len(self.wv), self.vector_size)
+        if not wv.vectors.shape == self.syn1neg.shape == shape or rows.max() >= len(wv):
+            raise InputError("vector_size, the vocabulary and the vectors' shapes do not agree")
+        if wv.counts.shape != (len(wv),) or wv.counts.min() < 1:
+            raise InputError("wv.counts must hold a count of 1 or more for each word")
+
+    def _frozen_rows(self) -> HostArray:
+        locks = np.asarray(self.wv.vectors_lockf)
+        if locks.shape not in ((1,), (len(self.wv),)) or ((locks != 0) & (locks != 1)).any():
+            raise InputError("wv.vectors_lockf must hold 0 (frozen) or 1, once or for each word")
+        return np.broadcast_to(locks == 0, len(self.wv))
 
     def _change_settings(self, **changes: Any) -> None:
         before = {name: getattr(self, name) for name in changes}
@@ -296,13 +312,14 @@ class Word2Vec(Settings):
         weights /= weights.sum()
         return [(self.wv.index_to_key[i], float(weights[i])) for i in best_first(weights, topn)]
 
-    def save(self, fname_or_handle: PathLike) -> None:
+    def save(self, fname: PathLike) -> None:
         """Write the whole model in the native format, from which training can go on."""
         self.check_settings()
         names = [field.name for field in fields(Settings)] + list(_HISTORY)
         settings = {name: getattr(self, name) for name in names}
         tensors = {**self.wv.to_tensors(), "output_vectors": self.syn1neg}
-        storage.save(fname_or_handle, storage.Saved(_KIND, settings, tensors))
+        tensors["locks"] = np.asarray(self.wv.vectors_lockf, dtype=np.float32)
+        storage.save(fname, storage.Saved(_KIND, settings, tensors))
 
     @classmethod
     def load(cls, fname: PathLike, *, backend: str | None = None) -> Self:
@@ -314,6 +331,7 @@ class Word2Vec(Settings):
         model = cls(**settings, backend=backend)
         vars(model).update({name: saved.settings[name] for name in _HISTORY})
         model.wv = KeyedVectors.from_saved(saved)
+        model.wv.vectors_lockf = saved.tensors["locks"]
         model.syn1neg = saved.tensors["output_vectors"]
         return model
 

@@ -24,6 +24,11 @@ class CorpusReader:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return CorpusReader, ()  # A copy or pickle of a model leaves the corpus behind.
 
+    def forget_files(self) -> None:
+        """Make the next call read its files, since a pipe may hold new text under its old name."""
+        if not isinstance(self._identity, Iterator):
+            self._identity = None
+
     def read(
         self,
         settings: Settings,

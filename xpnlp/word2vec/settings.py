@@ -57,9 +57,12 @@ class Settings:
     max_final_vocab: int | None
     shrink_windows: bool
     tokenizer: str | None
+    hs: int
 
     def check_settings(self) -> None:
         """Turn each setting into a plain Python value, or refuse it by name."""
+        refuse_unsupported(hs=(self.hs, 0, "xpnlp trains with negative sampling only"))
+        self.hs = 0
         if self.workers in (None, -1):
             self.workers = available_cores()
         self.sample = self.sample or 0

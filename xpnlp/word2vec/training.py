@@ -9,16 +9,15 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, wait
 from dataclasses import dataclass
 from itertools import pairwise
-from math import isfinite
 
 import numpy as np
 
-from xpnlp.backend import HostArray, all_finite, free_gpu_bytes, get_namespace, to_host
+from xpnlp.backend import Array, HostArray, all_finite, free_gpu_bytes, get_namespace, to_host
 from xpnlp.errors import DivergenceError
 from xpnlp.kernels.random import derive_key
 from xpnlp.kernels.windows import SENTENCE_END, Lanes, Rate, Sampler, Windows
 from xpnlp.ops import negative_sampling
-from xpnlp.ops.lanes import plan_lanes
+from xpnlp.ops.lanes import contexts_at_once, plan_lanes
 from xpnlp.ops.sampling import alias_table, draw_windows, thresholds
 from xpnlp.text.vocabulary import UNKNOWN, keep_probabilities, noise_probabilities
 from xpnlp.threads import thread_pool
@@ -32,6 +31,9 @@ MAX_RADIUS = 1 << 20  # A wider window reaches no further, as no CPU stretch is 
 # Multiply-adds of scoring in one call of the kernel: tens of milliseconds, so Ctrl-C is prompt.
 _WORK_PER_CALL = {"numpy": 1 << 29, "cupy": 1 << 36}
 _SECONDS_PER_REPORT = 0.1
+_DRAWING_BYTES = 64  # Of GPU memory for each token while windows are drawn, besides the negatives.
+_SPARE_DRAWS = 1024
+_DIVERGED = 20  # The loss of one score. An untrained model's is 0.69.
 
 
 @dataclass
@@ -49,38 +51,63 @@ class Tally:
 
 
 def epoch_rates(settings: Settings) -> list[float]:
-    """The learning rate as each epoch starts, and as the last one ends: one straight line.
+    """The learning rate as each epoch starts, and as the last one ends. It is linear in between.
 
-    In gensim's corpus_file mode each thread counts only its own progress, so the rate ends up to
-    an epoch short of min_alpha. CBOW owes some of its quality to that, so its line does the same.
+    In gensim's corpus_file mode each thread counts only its own progress, so the rate falls late.
+    CBOW owes some of its quality to that, so its fall here starts up to an epoch late.
     """
-    span = settings.epochs + (0 if settings.sg else 1)
-    line = np.linspace(settings.alpha, min(settings.alpha, settings.min_alpha), span + 1)
-    return line[: settings.epochs + 1].tolist()
+    delay = 0 if settings.sg else min(1, settings.epochs / 5)
+    first, last = settings.alpha, min(settings.alpha, settings.min_alpha)
+    return np.interp(range(settings.epochs + 1), [delay, settings.epochs], [first, last]).tolist()
 
 
-def cut_stretches(ids: HostArray, size: int) -> list[tuple[int, int]]:
-    """Near-equal stretches of about `size` ids, which end where sentences do, but for huge ones."""
+def cut_stretches(ids: HostArray, size: int) -> list[tuple[int, Array]]:
+    """Stretches of about `size` ids, with their starts. Only a huge sentence is cut in two."""
     pieces = -(-len(ids) // size)
     cuts = {0, len(ids)}
     for piece in range(1, pieces):
         cut = len(ids) * piece // pieces
         ends = ids[cut - 1 : cut + LONGEST_UNCUT_SENTENCE] == SENTENCE_END
         cuts.add(cut + int(ends.argmax()))
-    return list(pairwise(sorted(cuts)))
+    return [(start, ids[start:stop]) for start, stop in pairwise(sorted(cuts))]
+
+
+def _within_reach(
+    rows: HostArray, noise: HostArray, draws: int, generator: np.random.Generator
+) -> tuple[HostArray, HostArray, HostArray]:
+    """A few sentences can touch only a few rows of a large model, so only those need copying.
+
+    Returns the corpus's rows and a pool of negatives, and `rows` and `noise` in terms of those.
+    """
+    pool = np.searchsorted(np.cumsum(noise)[:-1], generator.random(draws))
+    active = np.union1d(rows[rows != UNKNOWN], pool)
+    places = np.where(rows == UNKNOWN, UNKNOWN, np.searchsorted(active, rows)).astype(np.int32)
+    return active, places, np.bincount(np.searchsorted(active, pool), minlength=len(active)) / draws
 
 
 class Trainer:
     """Trains working copies of a model's two tables, in the layout and place that kernels need."""
 
     def __init__(
-        self, settings: Settings, backend: str, ids: HostArray, rows: HostArray, counts: HostArray
+        self,
+        settings: Settings,
+        backend: str,
+        ids: HostArray,
+        rows: HostArray,
+        counts: HostArray,
+        run: int,
     ) -> None:
-        """`rows` maps the corpus's `ids` to the vocabulary, whose words have `counts`."""
+        """`rows` maps the corpus's `ids` to the vocabulary. `run` counts the model's trainings."""
         self.xp = xp = get_namespace(backend)
         self.on_gpu = backend == "cupy"
         self.seed = settings.seed
-        self.shape = negative_sampling.step_shape(
+        self.step: Callable[..., float] = negative_sampling.train_windows
+        self.work_per_call = _WORK_PER_CALL[backend]
+
+        keep = keep_probabilities(counts[rows], settings.sample, int(counts.sum()))
+        keep[rows == UNKNOWN] = 0
+        noise = noise_probabilities(counts, settings.ns_exponent)
+        shape = negative_sampling.step_shape(
             self.on_gpu,
             bool(settings.sg),
             bool(settings.cbow_mean),
@@ -88,11 +115,15 @@ class Trainer:
             settings.window,
             settings.negative,
         )
-        self.step: Callable[..., float] = negative_sampling.train_windows
-        self.work_per_call = _WORK_PER_CALL[backend]
+        safe_part = contexts_at_once(settings.alpha, settings.negative, noise.max())
+        self.shape = shape._replace(part=min(shape.part, safe_part))
 
-        keep = np.where(rows == UNKNOWN, 0, keep_probabilities(counts, settings.sample)[rows])
-        noise = noise_probabilities(counts, settings.ns_exponent)
+        self.active: slice | HostArray = slice(None)  # The rows that the working copies hold.
+        draws = len(ids) * settings.epochs * settings.negative + _SPARE_DRAWS
+        if 4 * draws < len(counts):
+            generator = np.random.default_rng([self.seed, run])
+            self.active, rows, noise = _within_reach(rows, noise, draws, generator)
+
         self.noise = xp.asarray(noise.astype(np.float32))
         radius = min(settings.window, MAX_RADIUS)
         noise_below, noise_alias = alias_table(noise)
@@ -107,27 +138,32 @@ class Trainer:
         )
 
         if self.on_gpu:
-            self.threads, size = 1, GPU_STRETCH
+            room = free_gpu_bytes() // 4
+            self.threads = 1
+            size = max(CPU_STRETCH, room // (_DRAWING_BYTES + 4 * settings.negative))
         else:
             self.threads = settings.workers
             size = max(settings.batch_words, min(CPU_STRETCH, len(ids) // (8 * self.threads)))
+        self.corpus_size = len(ids)
         self.stretches = cut_stretches(ids, min(size, GPU_STRETCH))
-        # A corpus too large to stay on the GPU goes there stretch by stretch.
-        self.ids = xp.asarray(ids) if self.on_gpu and ids.nbytes < free_gpu_bytes() // 4 else ids
+        if self.on_gpu and ids.nbytes < room:  # A larger corpus is uploaded as it is needed.
+            self.stretches = [(start, xp.asarray(part)) for start, part in self.stretches]
 
-    def load(self, w_in: HostArray, w_out: HostArray) -> None:
+    def load(self, w_in: HostArray, w_out: HostArray, frozen: HostArray) -> None:
         self.tables = []  # Free the old copies first.
         self.tables = [
-            negative_sampling.padded_table(self.xp, self.on_gpu, table, self.shape)
+            negative_sampling.padded_table(self.xp, self.on_gpu, table[self.active], self.shape)
             for table in (w_in, w_out)
         ]
+        limit = np.where(frozen[self.active], 0, np.inf)
+        self.input_limit = self.xp.asarray(limit.astype(np.float32))
 
     def store(self, w_in: HostArray, w_out: HostArray) -> None:
         """Copy the working tables back, unless they have diverged."""
         if not all(map(all_finite, self.tables)):
             raise _divergence()
         for table, trained in zip((w_in, w_out), self.tables, strict=True):
-            table[:] = to_host(trained[:, : table.shape[1]])
+            table[self.active] = to_host(trained[:, : table.shape[1]])
 
     def run_epoch(
         self, epoch: int, start_alpha: float, end_alpha: float, report: Callable[[Tally], None]
@@ -161,9 +197,9 @@ class Trainer:
                     stretch, (first_alpha, last_alpha) = next(jobs, (None, (0, 0)))
                 if stretch is None:
                     return
-                start, stop = self.stretches[stretch]
+                start, ids = self.stretches[stretch]
                 key = derive_key(self.seed, epoch, start)
-                for done in self._train(sampler, start, stop, key, first_alpha, last_alpha):
+                for done in self._train(sampler, ids, key, first_alpha, last_alpha):
                     with lock:
                         tally.share += done.share
                         tally.windows += done.windows
@@ -195,23 +231,23 @@ class Trainer:
 
     def plan(self, windows: Windows, contexts: float) -> Lanes:
         if not self.on_gpu:
-            return Lanes(count=1, length=len(windows.words))
+            return Lanes(1, len(windows.words), self.input_limit)
         capacity = negative_sampling.gpu_capacity(self.shape)
-        return plan_lanes(self.xp, windows, self.shape, self.noise, contexts, capacity)
+        lanes = plan_lanes(self.xp, windows, self.shape, self.noise, contexts, capacity)
+        return lanes._replace(input_limit=self.xp.minimum(lanes.input_limit, self.input_limit))
 
     def _train(
         self,
         sampler: Sampler,
-        start: int,
-        stop: int,
+        ids: Array,
         key: np.uint64,
         first_alpha: float,
         last_alpha: float,
     ) -> Iterator[Tally]:
         """Train one stretch, and yield what each call of the kernel did."""
         xp, shape = self.xp, self.shape
-        share = (stop - start) / self.ids.shape[0]
-        windows = draw_windows(xp.asarray(self.ids[start:stop]), sampler, key)
+        share = len(ids) / self.corpus_size
+        windows = draw_windows(xp.asarray(ids), sampler, key)
         size = windows.words.shape[0]
         contexts = windows.stop - windows.first - 1
         pairs = int(xp.sum(contexts))
@@ -228,7 +264,7 @@ class Trainer:
             steps = range(lanes.length * call // calls, lanes.length * (call + 1) // calls)
             w_in, w_out = self.tables
             loss = self.step(w_in, w_out, windows, shape, lanes, steps, rate)
-            if not isfinite(loss):
+            if not loss < _DIVERGED * (1 + shape.negative) * (predictions / calls + 16):  # Or NaN.
                 raise _divergence()
             yield Tally(
                 share / calls,
@@ -240,6 +276,6 @@ class Trainer:
 
 def _divergence() -> DivergenceError:
     return DivergenceError(
-        "training diverged: the loss or the vectors became NaN or infinite, because the learning "
-        "rate is too high for this corpus; lower alpha (the default is 0.025)"
+        "training diverged: the loss became huge or NaN, because the learning rate is too high "
+        "for this corpus; lower alpha (the default is 0.025)"
     )
