@@ -43,9 +43,7 @@ def test_train(case: Case, inputs: Inputs, name: str, runner: str) -> None:
         options = {**TRAINING[name], "seed": 1 + len(runs)}
         job = _job(inputs, runner, options, warm_up=str(inputs.sample), output=str(output))
         runs.append(run_process(job))
-        if inputs.eval_dir:
-            vectors = KeyedVectors.load_word2vec_format(output)
-            scores.append(quality.score(vectors.index_to_key, vectors.vectors, inputs.eval_dir))
+        scores.append(quality.score(KeyedVectors.load_word2vec_format(output), inputs.eval_dir))
 
     case.time(train, rounds=inputs.seeds)
     timings, peak = runs[0]
@@ -53,7 +51,7 @@ def test_train(case: Case, inputs: Inputs, name: str, runner: str) -> None:
         seconds=median(run["train"] for run, _ in runs),
         words=timings["words"] * timings["epochs"],
         peak_mb=peak,
-        quality={key: mean(s[key] for s in scores) for key in scores[0]} if scores else {},
+        quality={key: mean(s[key] for s in scores) for key in scores[0]},
     )
 
 

@@ -36,7 +36,7 @@ def case(benchmark: Any) -> Case:
 def pytest_benchmark_update_machine_info(config: pytest.Config, machine_info: Any) -> None:
     machine_info.pop("node", None)
     machine_info["xpnlp"] = facts = describe_machine("numpy")
-    for peer in ("gensim", "torch"):
+    for peer in ("gensim", "torch", "scikit-learn"):
         with suppress(PackageNotFoundError):
             facts["versions"][peer] = version(peer)
 

@@ -19,6 +19,7 @@ from xpnlp import Word2Vec
 from xpnlp.kernels.windows import Lanes, Windows
 from xpnlp.ops import negative_sampling
 from xpnlp.ops.lanes import plan_lanes
+from xpnlp.text.corpus import cut_stretches
 from xpnlp.word2vec import model, training
 
 H100_CAPACITY = 132 * 32  # Multiprocessors x blocks, for vectors of up to 128 numbers.
@@ -33,7 +34,7 @@ def as_on_an_h100() -> Iterator[list[int]]:
         def __init__(self, *arguments: Any) -> None:
             super().__init__(*arguments)
             self.threads = 1
-            self.stretches = training.cut_stretches(arguments[2], training.GPU_STRETCH)
+            self.stretches = cut_stretches(arguments[2], training.GPU_STRETCH)
             self.step = partial(negative_sampling.train_windows_xp, self.xp)
 
         def plan(self, windows: Windows, contexts: float) -> Lanes:
@@ -60,7 +61,7 @@ def main() -> None:
             seed=options.seed,
             backend=options.backend,
         ).wv
-    scores = quality.score(wv.index_to_key, wv.vectors, options.eval_dir)
+    scores = quality.score(wv, options.eval_dir)
     print(f"{min(in_flight)} to {max(in_flight)} windows in flight")
     print(", ".join(f"{name} {score:.3f}" for name, score in scores.items()))
 

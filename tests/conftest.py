@@ -3,6 +3,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.tiny_wordnet import write as write_wordnet
 from xpnlp.backend import cupy_problem, get_namespace, gpu_name
 
 settings.register_profile(
@@ -85,3 +86,12 @@ def real_gpu():
     if not HAS_GPU:
         pytest.skip("needs a GPU")
     return sys.modules["cupy"].cuda.Device().attributes
+
+
+@pytest.fixture
+def tiny_wordnet(tmp_path_factory, monkeypatch):
+    nltk = pytest.importorskip("nltk")
+    folder = tmp_path_factory.mktemp("nltk_data")
+    write_wordnet(folder)
+    monkeypatch.setattr(nltk.data, "path", [str(folder)])
+    return folder

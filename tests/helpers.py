@@ -29,10 +29,10 @@ def assert_knows_topics(wv):
         assert {key[0] for key in neighbours} == {word[0]}, (word, neighbours)
 
 
-def make_vectors(keys, vectors):
+def make_vectors(keys, vectors, backend=None):
     vectors = np.array(vectors, dtype=np.float32)
-    wv = KeyedVectors(vectors.shape[1])
-    wv.append_rows(keys, vectors, np.zeros(len(keys), dtype=np.int64))
+    wv = KeyedVectors(vectors.shape[1], backend=backend)
+    wv.append_rows(keys, vectors)
     return wv
 
 

@@ -4,23 +4,54 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from xpnlp import ops
+    from xpnlp import count, datasets, ops
     from xpnlp.backend import get_namespace
     from xpnlp.errors import XpnlpError
+    from xpnlp.text.lines import LineSentence, simple_preprocess
+    from xpnlp.thesaurus import Thesaurus
+    from xpnlp.vectors.align import align, most_changed
+    from xpnlp.vectors.evaluation import evaluate
     from xpnlp.vectors.keyed_vectors import KeyedVectors
+    from xpnlp.vectors.plot import plot_words
+    from xpnlp.vectors.projector import export_projector
     from xpnlp.word2vec.callbacks import CallbackAny2Vec
     from xpnlp.word2vec.model import Word2Vec
 
 __version__ = "0.1.0"
-__all__ = ["CallbackAny2Vec", "KeyedVectors", "Word2Vec", "XpnlpError", "get_namespace", "ops"]
+__all__ = [
+    "CallbackAny2Vec",
+    "KeyedVectors",
+    "LineSentence",
+    "Thesaurus",
+    "Word2Vec",
+    "XpnlpError",
+    "align",
+    "count",
+    "datasets",
+    "evaluate",
+    "export_projector",
+    "get_namespace",
+    "most_changed",
+    "ops",
+    "plot_words",
+    "simple_preprocess",
+]
 
 # Names load on first use, so that `xpnlp --help` imports neither NumPy nor Numba.
 _HOMES = {
     "CallbackAny2Vec": "xpnlp.word2vec.callbacks",
     "KeyedVectors": "xpnlp.vectors.keyed_vectors",
+    "LineSentence": "xpnlp.text.lines",
+    "Thesaurus": "xpnlp.thesaurus",
     "Word2Vec": "xpnlp.word2vec.model",
     "XpnlpError": "xpnlp.errors",
+    "align": "xpnlp.vectors.align",
+    "evaluate": "xpnlp.vectors.evaluation",
+    "export_projector": "xpnlp.vectors.projector",
     "get_namespace": "xpnlp.backend",
+    "most_changed": "xpnlp.vectors.align",
+    "plot_words": "xpnlp.vectors.plot",
+    "simple_preprocess": "xpnlp.text.lines",
 }
 
 

@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from xpnlp.errors import BackendError, InputError, install_command
+from xpnlp.checks import check_choice
+from xpnlp.errors import BackendError, install_command
 
 Array: TypeAlias = Any  # A NumPy or a CuPy array.
 HostArray: TypeAlias = NDArray[Any]
@@ -22,9 +23,7 @@ _PROBE = 'extern "C" __global__ void probe(int* flag) { *flag = 1; }'
 def resolve_backend(backend: str | None = None) -> str:
     """Return "numpy" or "cupy", from the argument or else from XPNLP_BACKEND."""
     name = backend or os.environ.get("XPNLP_BACKEND") or "auto"
-    if name not in BACKENDS:
-        origin = "backend" if backend else "XPNLP_BACKEND"
-        raise InputError(f"{origin} is {name!r}; choose one of {', '.join(BACKENDS)}")
+    check_choice("backend" if backend else "XPNLP_BACKEND", name, BACKENDS)
     if name == "numpy":
         return name
     problem = cupy_problem()

@@ -40,3 +40,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise MissingExtraError(f"{module} is not installed: {install_command(extra)}") from error
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a word from a corpus cannot steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

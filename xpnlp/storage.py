@@ -15,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from xpnlp.backend import HostArray, all_finite
+from xpnlp.checks import check_choice
 from xpnlp.errors import InputError
 from xpnlp.files import PathLike, is_compressed, open_output, read_blocks, replacing
 
@@ -57,20 +58,37 @@ def save(path: PathLike, saved: Saved) -> None:
             shutil.copyfileobj(source, output)
 
 
-def load(path: PathLike, names: Sequence[str] | None = None) -> Saved:
-    """Read and verify a file's settings and tensors, or only the tensors in `names`."""
+def load(path: PathLike, names: Sequence[str] | None = None, mmap: str | None = None) -> Saved:
+    """Read and verify a file's settings and tensors, or only the tensors in `names`.
+
+    With `mmap="r"`, float32 matrices are mapped read-only instead, and are not verified.
+    """
+    if mmap is not None:
+        check_choice("mmap", mmap, ["r"])
     try:
         with _unpacked(path) as plain, safe_open(plain, framework="numpy") as file:
             header = _read_header(path, file.metadata() or {})
             checksums = header["checksums"]
             wanted = [name for name in checksums if names is None or name in names]
-            tensors = {name: file.get_tensor(name) for name in wanted}
+            mapped = _map_matrices(plain) if mmap else {}
+            tensors = {n: mapped[n] if n in mapped else file.get_tensor(n) for n in wanted}
     except (SafetensorError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is damaged, or is not an xpnlp file ({error})") from None
     for name, tensor in tensors.items():
-        if _checksum(tensor) != checksums[name]:
+        if name not in mapped and _checksum(tensor) != checksums[name]:
             raise InputError(f"{path} is damaged: the checksum of its {name} is wrong")
     return Saved(header["kind"], header["settings"], tensors)
+
+
+def _map_matrices(path: PathLike) -> dict[str, HostArray]:
+    """safetensors has checked the layout, but its NumPy reader only makes copies."""
+    data = np.asarray(np.memmap(path, mode="r"))
+    start = 8 + int.from_bytes(data[:8].tobytes(), "little")
+    return {
+        name: data[start:][slice(*entry["data_offsets"])].view("<f4").reshape(entry["shape"])
+        for name, entry in json.loads(data[8:start].tobytes()).items()
+        if entry.get("dtype") == "F32" and len(entry["shape"]) == 2
+    }
 
 
 def is_native(head: bytes) -> bool:
@@ -89,8 +107,14 @@ def pack_keys(keys: Sequence[str | int]) -> dict[str, HostArray]:
 
 
 def unpack_keys(tensors: Mapping[str, HostArray]) -> list[str | int]:
-    data, bounds = tensors["key_bytes"].tobytes(), pairwise(tensors["key_offsets"].tolist())
-    keys: list[str | int] = [data[a:b].decode("utf-8", "surrogatepass") for a, b in bounds]
+    data, offsets = tensors["key_bytes"], tensors["key_offsets"]
+    keys: list[Any] = []
+    if data.all():  # No key holds a NUL, so one can separate them, which is far faster.
+        text = np.insert(data, offsets[1:], 0).tobytes().decode("utf-8", "surrogatepass")
+        keys += text.split("\0")[:-1]
+    else:
+        spellings = (data[a:b].tobytes() for a, b in pairwise(offsets.tolist()))
+        keys += (spelling.decode("utf-8", "surrogatepass") for spelling in spellings)
     for row in np.flatnonzero(tensors["key_is_integer"]).tolist():
         keys[row] = int(keys[row])
     return keys

@@ -13,7 +13,8 @@ import numpy as np
 from xpnlp.backend import HostArray
 from xpnlp.kernels.cpu.jit import inlined, kernel
 from xpnlp.kernels.cpu.logistic import logistic_loss
-from xpnlp.kernels.cpu.memory import CACHE_LINE, Pointer, advance, pointer, prefetch
+from xpnlp.kernels.cpu.memory import Pointer, advance, pointer, prefetch
+from xpnlp.kernels.cpu.rows import aligned_zeros, panel_width
 from xpnlp.kernels.cpu.simd import (
     LANES,
     Floats,
@@ -29,7 +30,6 @@ from xpnlp.kernels.cpu.simd import (
 )
 from xpnlp.kernels.windows import Lanes, Rate, StepShape, Windows
 
-_MAX_PANEL = 10 * LANES  # Floats of a row that are held in registers at once.
 _LOOK_AHEAD = 2  # Windows between the prefetch of a row and its use.
 
 
@@ -39,19 +39,6 @@ class _Rows(NamedTuple):
     table: Pointer
     starts: Pointer
     size: int
-
-
-def padded_width(vector_size: int) -> int:
-    """The row length that the kernel takes: whole cache lines, in panels of equal size."""
-    panels = -(-vector_size // _MAX_PANEL)
-    return -(-vector_size // (panels * LANES)) * panels * LANES
-
-
-def aligned_zeros(rows: int, width: int) -> HostArray:
-    """A float32 table that starts on a cache line, so that no load straddles two."""
-    spare = np.zeros(rows * width + LANES, dtype=np.float32)
-    start = -spare.ctypes.data % CACHE_LINE // spare.itemsize
-    return spare[start : start + rows * width].reshape(rows, width)
 
 
 def train_windows(
@@ -161,7 +148,7 @@ def _list_targets(centre: int, noise: Pointer, negative: int, width: int, starts
 @cache
 def _compile(skip_gram: bool, cbow_mean: bool, width: int) -> Callable[..., float]:
     """Numba treats these three as constants, and caches one kernel for each set of them."""
-    panel_width = width // -(-width // _MAX_PANEL)
+    panel_size = panel_width(width)
 
     @kernel
     def train(
@@ -189,7 +176,7 @@ def _compile(skip_gram: bool, cbow_mean: bool, width: int) -> Callable[..., floa
         hidden, changes = pointer(row_space), advance(pointer(row_space), width)
         starts = pointer(input_starts)
         sets, negative = negatives.shape
-        panel = zeros(panel_width)
+        panel = zeros(panel_size)
         loss = 0.0
         for i in range(begin, end):
             ahead = min(i + _LOOK_AHEAD, end - 1)
@@ -211,7 +198,7 @@ def _compile(skip_gram: bool, cbow_mean: bool, width: int) -> Callable[..., floa
                     inputs = _Rows(w_in, starts, size)
                 else:
                     size = contexts
-                    for column in range(0, width, panel_width):
+                    for column in range(0, width, panel_size):
                         total = panel
                         for place in range(left, left + size):
                             total += load(w_in, words[place + (place >= i)] * width + column, panel)

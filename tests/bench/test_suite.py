@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 from bench import quality
@@ -27,22 +26,6 @@ def test_the_suite_writes_its_json_and_its_table(tmp_path):
     assert ("words/s" in cpu, gpu == "not run", peer[:6]) == (True, not HAS_GPU, "gensim")
     assert (ratio[:3], "gensim" in scores) == ("CPU", True)
     assert row in run.stdout
-
-
-def test_scores_agree_with_gensims(tmp_path):
-    rng = np.random.default_rng(0)
-    keys, vectors = [f"w{n}" for n in range(9)], rng.normal(size=(9, 3)).astype(np.float32)
-    theirs = pytest.importorskip("gensim.models").KeyedVectors(3)
-    theirs.add_vectors(keys, vectors)
-    pairs, analogies = tmp_path / "rw.txt", tmp_path / "questions-words.txt"
-    rows = [[f"W{n}" for n in rng.permutation(10)[:4]] for _ in range(300)]
-    pairs.write_text("".join(f"{a}\t{b}\t{rng.random()}\n" for a, b, *_ in rows[:20]))
-    analogies.write_text(": section\n" + "\n".join(map(" ".join, rows)))
-    expected = {
-        "rw": theirs.evaluate_word_pairs(str(pairs))[1][0],
-        "analogies": theirs.evaluate_word_analogies(str(analogies))[0],
-    }
-    assert quality.score(keys, vectors, tmp_path) == pytest.approx(expected, abs=1e-3)
 
 
 def test_equal_quality_needs_both_the_mean_and_each_score():

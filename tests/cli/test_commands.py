@@ -4,33 +4,18 @@ import json
 import signal
 import subprocess
 import sys
+from collections import ChainMap
 
 import numpy as np
 import pytest
 
 from tests.helpers import assert_knows_topics, make_vectors, topic_sentences, topic_text
 from xpnlp import Word2Vec
-from xpnlp.cli import vectors as vector_commands
-from xpnlp.cli.main import main
-from xpnlp.vectors.keyed_vectors import load_vectors
+from xpnlp.cli import train_vectors
+from xpnlp.cli.use_vectors import _load
+from xpnlp.count import cooccurrence, count_vectors
 
 COMMAND = [sys.executable, "-m", "xpnlp"]
-
-
-@pytest.fixture
-def xpnlp(monkeypatch, capsys, tmp_path):
-    """Runs a command in this process, beside corpus.txt. Returns its exit value and its output."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-    (tmp_path / "corpus.txt").write_text(topic_text())
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["xpnlp", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, capsys.readouterr().out
-
-    return run
 
 
 @pytest.mark.parametrize("name", ["a.vec", "a.txt.gz", "a.bin", "a.bin.gz", "a.model", "a.gz"])
@@ -38,9 +23,11 @@ def test_training_is_the_python_call_and_similar_reads_each_format(xpnlp, name):
     code, output = xpnlp(f"vectors skipgram corpus.txt -o {name} --sample 0 --workers 1 --json")
     expected = Word2Vec(topic_sentences(), sg=1, sample=0, workers=1)
     assert (code, json.loads(output)["losses"]) == (0, expected.epoch_losses)
-    np.testing.assert_array_equal(load_vectors(name).vectors, expected.wv.vectors)
+    np.testing.assert_array_equal(_load(name, None).vectors, expected.wv.vectors)
     found = json.loads(xpnlp(f"vectors similar {name} a0 b0 --topn 2 --json")[1])
-    assert found["b0"] == [list(pair) for pair in expected.wv.most_similar("b0", topn=2)]
+    assert found["b0"] == [
+        list(pair) for pair in expected.wv.most_similar_batch(["a0", "b0"], topn=2)[1]
+    ]
 
 
 def test_cbow_saves_a_model_with_its_tokenizer(xpnlp, backend):
@@ -52,9 +39,13 @@ def test_cbow_saves_a_model_with_its_tokenizer(xpnlp, backend):
     assert xpnlp("vectors similar model A0 --topn 1")[1].startswith("A0\n  a")
 
 
-def test_options_have_the_defaults_of_their_python_arguments():
-    python = inspect.signature(Word2Vec).parameters
-    options = inspect.signature(vector_commands.train).parameters
+@pytest.mark.parametrize(
+    ("command", "calls"),
+    [(train_vectors.word2vec, [Word2Vec]), (train_vectors.count, [count_vectors, cooccurrence])],
+)
+def test_options_have_the_defaults_of_their_python_arguments(command, calls):
+    python = ChainMap(*(inspect.signature(call).parameters for call in calls))
+    options = inspect.signature(command).parameters
     for name in options.keys() - {"context", "corpus", "output", "json"}:
         assert options[name].default == python[name].default
 
@@ -121,7 +112,7 @@ def test_standard_input_is_read_once_and_trained_for_every_epoch(tmp_path, pack)
     run = subprocess.run(command, input=pack(topic_text().encode()), capture_output=True)
     assert run.returncode == 0, run.stderr
     expected = Word2Vec(topic_sentences(), workers=1)
-    np.testing.assert_array_equal(load_vectors(tmp_path / "model").vectors, expected.wv.vectors)
+    np.testing.assert_array_equal(_load(tmp_path / "model", None).vectors, expected.wv.vectors)
 
 
 # Interrupts itself at the first progress report of the second epoch.

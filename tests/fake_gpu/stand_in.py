@@ -8,6 +8,7 @@ import array_api_compat.cupy as real_namespace
 import array_api_compat.numpy as host_namespace
 import cupy as real_cupy
 import numpy as np
+from scipy.sparse import csr_array
 
 from tests.fake_gpu import emulator
 
@@ -127,6 +128,8 @@ class Namespace:
 
     def __getattr__(self, name):
         real = getattr(self._real, name)
+        if name == "linalg":
+            return Namespace(real, self._host.linalg)
         if name.startswith("__") or isinstance(real, type) or not callable(real):
             return real
         return _Function(getattr(self._host, name), name, real)
@@ -144,6 +147,14 @@ class RawKernel:
         emulator.launch(self.code, self.name, grid, block, _unwrap(args), self.architecture)
 
 
+class SparseMatrix:
+    def __init__(self, parts, shape):
+        self._matrix = csr_array(_unwrap(parts), shape=shape)
+
+    def __matmul__(self, dense):
+        return _wrap(self._matrix @ _unwrap(dense))
+
+
 def modules():
     """What to put in sys.modules. The device has the shape of an H100."""
     device = SimpleNamespace(id=0, attributes={"MultiProcessorCount": 132}, mem_info=(2**36, 2**36))
@@ -156,4 +167,9 @@ def modules():
         ),
         runtime=SimpleNamespace(getDeviceProperties=lambda _: {"name": b"emulator"}),
     )
-    return {"cupy": cupy, "array_api_compat.cupy": Namespace(real_namespace, host_namespace)}
+    sparse = SimpleNamespace(csr_matrix=SparseMatrix)
+    return {
+        "cupy": cupy,
+        "cupyx.scipy.sparse": sparse,
+        "array_api_compat.cupy": Namespace(real_namespace, host_namespace),
+    }

@@ -1,44 +1,118 @@
+import pickle
+import tracemalloc
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.helpers import make_vectors
+from xpnlp import KeyedVectors, align, most_changed
 from xpnlp.errors import InputError
+from xpnlp.vectors import search
 
 KEYS = [f"w{n}" for n in range(50)]
 VECTORS = np.random.default_rng(0).normal(size=(50, 8)).astype(np.float32)
 
+QUERIES = [
+    "most_similar('w1')",
+    "most_similar(['w1', 'w2'], ['w3'], 3)",
+    "most_similar(negative='w3', topn=100)",
+    "most_similar([('w1', 0.3), v], restrict_vocab=20)",
+    "most_similar(v)",
+    "most_similar('w1', clip_start=10, clip_end=30)",
+    "most_similar('w1', topn=None, restrict_vocab=9)",
+    "most_similar([4], topn=2)",
+    "most_similar('w1', topn=0)",
+    "most_similar_cosmul(['w1', 'w2'], ['w3'])",
+    "most_similar_cosmul('w1', topn=None)",
+    "most_similar_to_given('w1', ['w2', 'w3', 'w4'])",
+    "similar_by_vector(v, 4, 30)",
+    "similar_by_word('w2', 4, 30)",
+    "similar_by_key('w2')",
+    "similarity('w1', 'w2')",
+    "n_similarity(['w1', 'w2', 'unknown'], ['w3'])",
+    "distance('w1', 'w2')",
+    "distances('w1')",
+    "distances(v, ['w9', 'w2', 'w9'])",
+    "closer_than('w1', 'w2')",
+    "rank('w1', 'w2')",
+    "doesnt_match(['w1', 'w2', 'unknown', 'w3', 'w4'])",
+    "get_vector('w1', norm=True)",
+    "get_normed_vectors()",
+    "get_mean_vector(['w1', 'unknown', v], [1, 2, -3])",
+    "get_mean_vector(['w1', 'w2'], pre_normalize=False, post_normalize=True)",
+    "__getitem__(['w3', 'w1'])",
+]
 
-@pytest.mark.parametrize(
-    "query",
-    [
-        {"positive": "w1"},
-        {"positive": ["w1", "w2"], "negative": ["w3"], "topn": 3},
-        {"negative": "w3", "topn": 100},
-        {"positive": [("w1", 0.3), VECTORS[7]], "restrict_vocab": 20},
-        {"positive": VECTORS[7]},
-        {"positive": 4, "topn": 0},
-        {"positive": [4], "topn": 2},
-    ],
-    ids=range(7),
-)
-def test_most_similar_agrees_with_gensim(query):
+
+def assert_agree(ours, theirs):
+    if isinstance(theirs, list | tuple):
+        assert isinstance(ours, list | tuple)
+        for a, b in zip(ours, theirs, strict=True):
+            assert_agree(a, b)
+    elif isinstance(theirs, str):
+        assert ours == theirs
+    else:
+        assert type(ours) in (np.ndarray, float, int)
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("query", QUERIES)
+def test_every_query_agrees_with_gensim(query):
     theirs = pytest.importorskip("gensim.models").KeyedVectors(8)
     theirs.add_vectors(KEYS, VECTORS)
     ours = make_vectors(KEYS, VECTORS)
-    found, expected = ours.most_similar(**query), theirs.most_similar(**query)
-    assert [key for key, _ in found] == [key for key, _ in expected]
-    assert dict(found) == pytest.approx(dict(expected), abs=1e-6)
-    everything = {**query, "topn": None}
-    np.testing.assert_allclose(
-        ours.most_similar(**everything), theirs.most_similar(**everything), atol=1e-6
-    )
-    assert ours.similarity("w1", "w2") == pytest.approx(theirs.similarity("w1", "w2"), abs=1e-6)
+    assert_agree(*(eval(f"wv.{query}", {"wv": wv, "v": 2 * VECTORS[7]}) for wv in (ours, theirs)))
+
+
+@pytest.mark.parametrize("query", [q for q in QUERIES if "similar" in q or "distances" in q])
+def test_the_gpu_gives_the_same_answers(gpu, query):
+    tables = [make_vectors(KEYS, VECTORS, backend) for backend in ("cupy", "numpy")]
+    assert_agree(*(eval(f"wv.{query}", {"wv": wv, "v": 2 * VECTORS[7]}) for wv in tables))
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    rows=st.integers(1, 3000),
+    queries=st.integers(1, 9),
+    topn=st.integers(1, 6),
+    chosen=st.booleans(),
+)
+def test_a_batch_finds_what_a_full_sort_does(
+    backend, monkeypatch, seed, rows, queries, topn, chosen
+):
+    monkeypatch.setattr(search, "_TILE_SCORES", 4000)
+    monkeypatch.setattr(search, "_MAX_QUERIES", 6)
+    rng = np.random.default_rng(seed)
+    wv = make_vectors(list(range(rows)), rng.normal(size=(rows, 4)), backend)
+    among = rng.integers(rows, size=rows).tolist() if chosen else None
+    asked = rng.integers(rows, size=queries).tolist()
+    units = wv.get_normed_vectors()
+    for key, found in zip(asked, wv.most_similar_batch(asked, topn=topn, among=among), strict=True):
+        cosines = units @ units[key]
+        best = sorted(cosines[list(set(among or range(rows)) - {key})], reverse=True)[:topn]
+        np.testing.assert_allclose([cosine for _, cosine in found], best, atol=1e-5)
+        np.testing.assert_allclose(cosines[[row for row, _ in found]], best, atol=1e-5)
+
+
+def test_a_batch_takes_analogies_and_bounded_memory():
+    wv = make_vectors(KEYS, VECTORS)
+    batch = wv.most_similar_batch([["w1", "w2"], "w4"], ["w3", None], topn=3)
+    assert_agree(batch, [wv.most_similar(["w1", "w2"], "w3", 3), wv.most_similar("w4", topn=3)])
+    large = make_vectors(list(range(60_000)), np.random.default_rng(0).normal(size=(60_000, 4)))
+    tracemalloc.start()
+    large.most_similar_batch(range(3000), topn=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3000 * 60_000 * 4 / 5
 
 
 def test_lookup():
     wv = make_vectors(KEYS, VECTORS)
-    np.testing.assert_array_equal(wv[["w3", "w1"]], VECTORS[[3, 1]])
-    assert (len(wv), "w3" in wv, "x" in wv) == (50, True, False)
+    wv.counts[3] = 9
+    assert (len(wv), "w3" in wv, "x" in wv, wv.get_vecattr("w3", "count")) == (50, True, False, 9)
     with pytest.raises(KeyError, match="'x' is not in the vocabulary"):
         wv["x"]
     with pytest.raises(ValueError, match="read-only"):
@@ -49,6 +123,53 @@ def test_lookup():
 
 def test_a_zero_vector_has_similarity_zero():
     wv = make_vectors(["zero", "x", "y"], [[0, 0], [1, 0], [-1, 0]])
-    assert wv.similarity("zero", "x") == 0
+    assert wv.similarity("zero", "x") == wv.n_similarity(["zero"], ["x"]) == 0
     assert wv.most_similar("x") == [("zero", 0), ("y", -1)]
-    assert wv.most_similar("zero") == [("x", 0), ("y", 0)]
+    assert dict(wv.most_similar("zero")) == {"x": 0, "y": 0}
+
+
+def test_a_query_sees_rows_added_or_replaced_since_the_last(backend):
+    wv = KeyedVectors(2, backend=backend)
+    wv.add_vectors(["a", "b", "a"], [[1, 0], [0, 1], [9, 9]])
+    assert wv.most_similar("a") == [("b", 0)]
+    wv.add_vectors(["b", "c"], [[1, 0], [-3, 0]])
+    assert wv.most_similar("a") == [("b", 0), ("c", -1)]
+    wv["b"] = np.array([5, 0])
+    assert pickle.loads(pickle.dumps(wv)).most_similar("a") == [("b", 1), ("c", -1)]
+    for bad in ([[1, 2, 3]], [[np.nan, 0]]):
+        with pytest.raises(InputError):
+            wv.add_vectors(["d"], bad)
+    assert len(wv) == 3
+
+
+def test_adding_rows_one_by_one_seldom_copies_the_table():
+    wv, buffers = KeyedVectors(2), []
+    for row in range(1000):
+        wv.add_vector(row, [row, 1])
+        buffers.append(wv.vectors.base)
+    assert len(set(map(id, buffers))) < 40
+    assert wv.vectors[:, 0].tolist() == wv.index_to_key == list(range(1000))
+
+
+@pytest.mark.parametrize("name", ["file", "file.gz"])
+def test_a_mapped_table_is_read_only_and_can_be_saved_over_its_file(tmp_path, name):
+    make_vectors(KEYS, VECTORS).save(tmp_path / name)
+    wv = KeyedVectors.load(tmp_path / name, mmap="r")
+    assert (wv.vectors.flags.owndata, wv.vectors.flags.aligned) == (False, True)
+    with pytest.raises(InputError, match="without mmap"):
+        wv["w1"] = VECTORS[0]
+    wv.save(tmp_path / name)
+    for table in (wv, KeyedVectors.load(tmp_path / name)):
+        np.testing.assert_array_equal(table.vectors, VECTORS, strict=True)
+
+
+def test_alignment_undoes_a_rotation_and_finds_the_word_that_moved():
+    rotation = np.linalg.qr(np.random.default_rng(1).normal(size=(8, 8)))[0]
+    moved = VECTORS @ rotation
+    target, source = make_vectors(KEYS, VECTORS), make_vectors(KEYS[::-1], moved[::-1])
+    np.testing.assert_allclose(align(source, target)[KEYS], VECTORS, atol=1e-4)
+    source["w9"] = -source["w9"]
+    (word, distance), (_, runner_up) = most_changed(source, target, topn=2)
+    assert (word, distance > 1.9, runner_up < 0.1) == ("w9", True, True)
+    with pytest.raises(InputError, match="share 3 words"):
+        align(make_vectors(KEYS[:3], VECTORS[:3]), target)

@@ -3,7 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
@@ -116,6 +116,22 @@ def test_a_bad_file_is_refused_with_its_row(load, fault):
     data, message = BAD[fault]
     with pytest.raises(InputError, match=message):
         load(data)
+
+
+@settings(max_examples=400)
+@pytest.mark.filterwarnings("ignore:.*repeat a word")
+@given(
+    st.sampled_from(sorted(WRITERS)), st.integers(0, 99), st.integers(0, 9), st.binary(max_size=3)
+)
+def test_a_mutated_file_is_refused_or_gives_a_sound_table(load, writer, place, cut, patch):
+    good = WRITERS[writer] if isinstance(WRITERS[writer], bytes) else WRITERS[writer].encode()
+    try:
+        wv = load(good[:place] + patch + good[place + cut :])
+    except InputError as error:
+        assert "file" in str(error)
+    else:
+        assert wv.vectors.shape == (len(wv.key_to_index), wv.vector_size)
+        assert np.isfinite(wv.vectors).all()
 
 
 def test_the_wrong_format_named_is_refused_and_unicode_errors_is_honoured(load):

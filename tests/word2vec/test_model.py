@@ -7,7 +7,7 @@ import threading
 import numpy as np
 import pytest
 
-from tests.helpers import assert_knows_topics, topic_sentences, topic_text
+from tests.helpers import assert_knows_topics, make_vectors, topic_sentences, topic_text
 from xpnlp import CallbackAny2Vec, KeyedVectors, Word2Vec
 from xpnlp.errors import DivergenceError, InputError
 
@@ -315,3 +315,24 @@ def test_build_vocab_reads_a_pipe_afresh_and_train_does_not(tmp_path):
         model.build_vocab(corpus_file=pipe, update=True)
         model.train(corpus_file=pipe)
     assert model.wv.index_to_key == list("abcd")
+
+
+def test_start_from_copies_pretrained_vectors_and_freezes_the_chosen(backend):
+    pretrained = make_vectors(["a0", "a1", "b0", "other"], np.eye(4, 100))
+    for freeze, frozen in ((True, ["a0", "a1", "b0"]), (["a1"], ["a1"]), (False, [])):
+        model = Word2Vec(backend=backend, **QUICK)
+        model.build_vocab(SENTENCES[:30])
+        assert model.start_from(pretrained, freeze) == 3
+        np.testing.assert_array_equal(model.wv["b0"], pretrained["b0"])
+        model.train()
+        assert [w for w in ("a0", "a1", "b0") if (model.wv[w] == pretrained[w]).all()] == frozen
+    with pytest.raises(InputError, match="size 100, but vector_size is 7"):
+        Word2Vec(vector_size=7).start_from(pretrained)
+
+
+def test_a_mapped_model_answers_but_does_not_train(tmp_path):
+    Word2Vec(SENTENCES, sg=1, **QUICK).save(tmp_path / "model")
+    model = Word2Vec.load(tmp_path / "model", mmap="r")
+    assert_knows_topics(model.wv)
+    with pytest.raises(InputError, match="without mmap"):
+        model.train(SENTENCES)

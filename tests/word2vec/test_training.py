@@ -8,13 +8,14 @@ from tests.helpers import assert_knows_topics, topic_sentences
 from xpnlp import Word2Vec
 from xpnlp.errors import DivergenceError
 from xpnlp.ops import lanes, negative_sampling
+from xpnlp.text.corpus import cut_stretches
 from xpnlp.word2vec import training
 
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=200), st.integers(1, 50))
 def test_stretches_cover_the_corpus_and_end_with_sentences(ids, size):
     ids = np.int32([*ids, 0])
-    stretches = training.cut_stretches(ids, size)
+    stretches = cut_stretches(ids, size)
     np.testing.assert_array_equal(np.concatenate([part for _, part in stretches]), ids)
     assert all(part[-1] == ids[start + len(part) - 1] == 0 for start, part in stretches)
 

@@ -1,8 +1,8 @@
 """`xpnlp demo`."""
 
 from xpnlp.cli.options import Backend
-from xpnlp.cli.output import describe_training, print_columns
-from xpnlp.cli.vectors import train_and_summarise
+from xpnlp.cli.output import print_columns
+from xpnlp.cli.train_vectors import describe_training, train_and_summarise
 from xpnlp.errors import import_extra
 
 _WORDS = ("war", "taxes", "france", "schools", "railroad", "freedom", "million", "senate")

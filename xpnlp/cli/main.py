@@ -8,9 +8,8 @@ from typing import Any, NoReturn
 
 import typer
 
-from xpnlp.cli import demo, info, vectors
-from xpnlp.cli.output import printable
-from xpnlp.errors import XpnlpError
+from xpnlp.cli import demo, info, thesaurus, train_vectors, use_vectors
+from xpnlp.errors import XpnlpError, printable
 
 app = typer.Typer(
     help="Train word vectors on your own text, on a CPU or a GPU.",
@@ -21,7 +20,11 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(info.info)
-app.add_typer(vectors.app, name="vectors")
+app.command()(thesaurus.thesaurus)
+vectors = typer.Typer(help="Make, query, score and draw word vectors.", no_args_is_help=True)
+vectors.add_typer(train_vectors.app)
+vectors.add_typer(use_vectors.app)
+app.add_typer(vectors, name="vectors")
 
 
 def main() -> None:

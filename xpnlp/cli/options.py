@@ -7,3 +7,4 @@ import typer
 Backend = Annotated[
     str | None, typer.Option(help="numpy, cupy or auto. [default: XPNLP_BACKEND, else auto]")
 ]
+Encoding = Annotated[str, typer.Option(help="Of files without a byte-order mark.")]

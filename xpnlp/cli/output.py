@@ -1,17 +1,14 @@
 """Results, which go to standard output."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 import typer
 
+from xpnlp.errors import printable
+
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a word from a corpus cannot steer the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def print_json(result: Any) -> None:
@@ -26,12 +23,3 @@ def print_columns(rows: Iterable[Sequence[object]], indent: str = "") -> None:
     for row in cells:
         padded = (c + " " * (width - cell_len(c)) for c, width in zip(row, widths, strict=True))
         print(indent + "  ".join(padded).rstrip())
-
-
-def describe_training(summary: Mapping[str, Any]) -> str:
-    return (
-        f"Trained {summary['vocabulary']:,} vectors on {summary['words']:,} words "
-        f"x {len(summary['losses'])} epochs in {summary['train_seconds']:.1f} s: "
-        f"{summary['words_per_second'] / 1e6:.1f}M words/s on {summary['backend']}, "
-        f"loss {summary['losses'][-1]:.3f}"
-    )

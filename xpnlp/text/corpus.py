@@ -5,23 +5,25 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, count, islice
+from itertools import chain, count, islice, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from xpnlp.backend import HostArray
+from xpnlp.backend import Array, HostArray
+from xpnlp.checks import Key, as_key
 from xpnlp.errors import InputError
 from xpnlp.kernels.cpu.word_table import Scanned, WordTable
 from xpnlp.kernels.windows import SENTENCE_END
 from xpnlp.progress import Progress, Watcher
-from xpnlp.text.sources import read_text
+from xpnlp.text.lines import LineSentence
+from xpnlp.text.sources import Paths, list_files, read_text
 from xpnlp.text.tokenizers import get_tokenizer, refuse_unsegmented
 from xpnlp.threads import thread_pool
 
-Key: TypeAlias = str | int
 Sentences: TypeAlias = Iterable[Iterable[Key]] | Iterable[str]
 
+LONGEST_UNCUT_SENTENCE = 10_000
 _MAX_READERS = 8  # Past this, the one thread that decodes and counts is the limit.
 _BLOCK_TOKENS = 1 << 18
 
@@ -39,6 +41,41 @@ class Corpus:
     @property
     def sentences(self) -> int:
         return len(self.ids) - self.words
+
+
+def cut_stretches(ids: HostArray, size: int) -> list[tuple[int, Array]]:
+    """Stretches of about `size` ids, with their starts. Only a huge sentence is cut in two."""
+    pieces = -(-len(ids) // size)
+    cuts = {0, len(ids)}
+    for piece in range(1, pieces):
+        cut = len(ids) * piece // pieces
+        ends = ids[cut - 1 : cut + LONGEST_UNCUT_SENTENCE] == SENTENCE_END
+        cuts.add(cut + int(ends.argmax()))
+    return [(start, ids[start:stop]) for start, stop in pairwise(sorted(cuts))]
+
+
+def files_of(sentences: Sentences | None, corpus_file: Paths | None) -> list[str] | None:
+    """The files that a pair of corpus arguments comes to, or None if it is an iterable."""
+    if (sentences is None) == (corpus_file is None):
+        raise InputError("give either sentences or corpus_file, and not both")
+    if type(sentences) is LineSentence and sentences.is_whole:
+        corpus_file = sentences.source
+    return None if corpus_file is None else list_files(corpus_file)
+
+
+def read_corpus(
+    sentences: Sentences | None,
+    corpus_file: Paths | None,
+    tokenizer: str | None,
+    encoding: str,
+    workers: int,
+    watch: Watcher,
+) -> Corpus:
+    files = files_of(sentences, corpus_file)
+    if files is not None:
+        return read_files(files, tokenizer, encoding, workers, watch)
+    assert sentences is not None
+    return read_sentences(sentences, tokenizer, workers, watch)
 
 
 def read_files(
@@ -132,7 +169,7 @@ def _read_tokens(sentences: Iterable[Any], watch: Watcher) -> Corpus:
             yield np.delete(ids, np.flatnonzero(ends[1:] & ends[:-1]))  # Drop empty sentences.
 
     ids = _spill(encode(), watch)
-    keys = ["", *map(_as_key, islice(id_of, 1, None))]
+    keys = ["", *map(as_key, islice(id_of, 1, None))]
     return _corpus(ids, keys, counts[: len(keys)])
 
 
@@ -154,14 +191,6 @@ def _take(stream: Iterator[int]) -> HostArray:
         if "unhashable" not in str(error):
             raise
         raise InputError(f"tokens must be strings or integers ({error})") from error
-
-
-def _as_key(token: Any) -> Key:
-    if isinstance(token, str):
-        return str(token)
-    if isinstance(token, int | np.integer):
-        return int(token)
-    raise InputError(f"tokens must be strings or integers, but one is {token!r:.40}")
 
 
 def _spill(blocks: Iterable[HostArray], watch: Watcher) -> HostArray:

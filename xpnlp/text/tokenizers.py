@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 from xpnlp.backend import HostArray
+from xpnlp.checks import check_choice
 from xpnlp.errors import InputError, import_extra
 
 BLOCK_CHARACTERS = 1 << 20  # Also the limit on a run of text with no break in it.
@@ -96,8 +97,7 @@ TOKENIZERS = {
 
 
 def get_tokenizer(name: str | None) -> Tokenizer:
-    if name is not None and name not in TOKENIZERS:
-        raise InputError(f"tokenizer is {name!r}; choose one of {', '.join(TOKENIZERS)}")
+    check_choice("tokenizer", name or "whitespace", TOKENIZERS)
     return TOKENIZERS[name or "whitespace"]
 
 

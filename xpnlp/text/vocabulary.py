@@ -7,8 +7,10 @@ from typing import TypeAlias
 import numpy as np
 
 from xpnlp.backend import HostArray
+from xpnlp.checks import Key
+from xpnlp.errors import InputError
 from xpnlp.kernels.windows import SENTENCE_END
-from xpnlp.text.corpus import Corpus, Key
+from xpnlp.text.corpus import Corpus
 
 # What a trim rule returns for (word, count, min_count). The numbers are gensim's.
 RULE_DEFAULT, RULE_DISCARD, RULE_KEEP = 0, 1, 2
@@ -17,24 +19,44 @@ TrimRule: TypeAlias = Callable[[Key, int, int], int | None]
 UNKNOWN = -1
 
 
-def count_floor(counts: HostArray, min_count: int, max_words: int | None) -> int:
-    """The lowest count, from min_count up, that at most `max_words` words reach."""
-    if max_words is None or max_words >= len(counts):
-        return min_count
-    first_left_out = -np.partition(-counts, max_words)[max_words]
-    return max(min_count, int(first_left_out) + 1)
-
-
-def choose_ids(corpus: Corpus, floor: int, rule: TrimRule | None) -> HostArray:
-    """The ids of the words that stay, in order of first appearance."""
-    chosen = corpus.counts >= floor
+def choose_words(
+    corpus: Corpus,
+    min_count: int,
+    max_words: int | None,
+    rule: TrimRule | None = None,
+    by_count: bool = True,
+    required: bool = True,
+) -> tuple[HostArray, int]:
+    """The ids of the words that stay, and the lowest count that at most `max_words` words reach."""
+    floor = min_count
+    if max_words is not None and max_words < len(corpus.counts):
+        first_left_out = -np.partition(-corpus.counts, max_words)[max_words]
+        floor = max(min_count, int(first_left_out) + 1)
+    stays = corpus.counts >= floor
     if rule is not None:
         for id_ in range(SENTENCE_END + 1, len(corpus.keys)):
             verdict = rule(corpus.keys[id_], int(corpus.counts[id_]), floor)
             if verdict in (RULE_DISCARD, RULE_KEEP):
-                chosen[id_] = verdict == RULE_KEEP
-    chosen[SENTENCE_END] = False
-    return np.flatnonzero(chosen)
+                stays[id_] = verdict == RULE_KEEP
+    stays[SENTENCE_END] = False
+    chosen = np.flatnonzero(stays)
+    if required and len(chosen) == 0:
+        raise InputError(_why_no_words(corpus, min_count, floor))
+    if by_count:
+        chosen = chosen[np.argsort(-corpus.counts[chosen], kind="stable")]
+    return chosen, floor
+
+
+def _why_no_words(corpus: Corpus, min_count: int, floor: int) -> str:
+    highest = int(corpus.counts.max())
+    if highest < min_count:
+        return (
+            f"no word occurs min_count={min_count} times (the most is {highest}); "
+            "lower min_count or give more text"
+        )
+    if highest < floor:
+        return "more words than max_final_vocab tie for the highest count; raise max_final_vocab"
+    return "trim_rule discarded every word"
 
 
 def rows_of(corpus: Corpus, key_to_index: Mapping[Key, int]) -> HostArray:

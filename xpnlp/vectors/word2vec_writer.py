@@ -8,10 +8,10 @@ from itertools import pairwise
 import numpy as np
 
 from xpnlp.backend import HostArray, all_finite
+from xpnlp.checks import Key
 from xpnlp.errors import InputError
 from xpnlp.files import PathLike, open_output
 from xpnlp.kernels.cpu.decimals import MAX_NUMBER_BYTES, write_rows
-from xpnlp.text.corpus import Key
 from xpnlp.threads import available_cores, map_ahead
 
 _BLOCK_NUMBERS = 1 << 17
@@ -30,7 +30,7 @@ def write_word2vec(
 
     def block(start: int) -> bytes:
         part = vectors[start : start + step]
-        tails = [b" %b\n" % row.tobytes() for row in part] if binary else _as_text(part)
+        tails = [b" %b\n" % row.tobytes() for row in part] if binary else as_text(part)
         return b"".join(map(bytes.__add__, words[start : start + step], tails))
 
     with open_output(path) as file:
@@ -40,7 +40,8 @@ def write_word2vec(
             file.write(data)
 
 
-def _as_text(vectors: HostArray) -> list[bytes]:
+def as_text(vectors: HostArray) -> list[bytes]:
+    """Each row as " 0.5 -1.25\\n"."""
     space = np.empty(vectors.size * MAX_NUMBER_BYTES + len(vectors), dtype=np.uint8)
     ends = np.empty(len(vectors), dtype=np.int64)
     write_rows(vectors, space, ends)

@@ -12,14 +12,16 @@ import numpy as np
 
 from xpnlp import storage
 from xpnlp.backend import HostArray, resolve_backend
+from xpnlp.checks import Key
 from xpnlp.errors import InputError
 from xpnlp.files import PathLike
 from xpnlp.progress import Progress, Watcher, logger
-from xpnlp.text.corpus import Corpus, Key, Sentences
+from xpnlp.text.corpus import Corpus, Sentences
 from xpnlp.text.sources import Paths
-from xpnlp.text.vocabulary import UNKNOWN, TrimRule, choose_ids, count_floor, rows_of
+from xpnlp.text.vocabulary import UNKNOWN, TrimRule, choose_words, rows_of
 from xpnlp.threads import available_cores
-from xpnlp.vectors.keyed_vectors import KeyedVectors, best_first
+from xpnlp.vectors.keyed_vectors import KeyedVectors
+from xpnlp.vectors.search import best_first
 from xpnlp.word2vec.callbacks import CallbackAny2Vec
 from xpnlp.word2vec.reading import CorpusReader
 from xpnlp.word2vec.settings import Settings, refuse_unsupported
@@ -107,7 +109,7 @@ class Word2Vec(Settings):
         self.check_settings()
         self.backend = resolve_backend(backend)
         self.encoding = encoding
-        self.wv = KeyedVectors(self.vector_size)
+        self.wv = KeyedVectors(self.vector_size, backend=self.backend)
         self.syn1neg: HostArray = np.zeros_like(self.wv.vectors)  # The output vectors.
         self.raw_vocab: dict[Key, int] = {}
         self.corpus_count = self.corpus_total_words = self.train_count = 0
@@ -147,15 +149,14 @@ class Word2Vec(Settings):
         corpus = self._reader.read(
             self, corpus_iterable, corpus_file, self.encoding, progress, progress_per
         )
-        floor = count_floor(corpus.counts, self.min_count, self.max_final_vocab)
-        chosen = choose_ids(corpus, floor, trim_rule or self._trim_rule)
-        if not (update and len(self.wv)):
-            if len(chosen) == 0:
-                raise InputError(_why_no_words(corpus, self.min_count, floor))
-            self.wv = KeyedVectors(self.vector_size)
+        is_new = not (update and len(self.wv))
+        rule, by_count = trim_rule or self._trim_rule, bool(self.sorted_vocab)
+        chosen, floor = choose_words(
+            corpus, self.min_count, self.max_final_vocab, rule, by_count, required=is_new
+        )
+        if is_new:
+            self.wv = KeyedVectors(self.vector_size, backend=self.backend)
             self.syn1neg = np.zeros_like(self.wv.vectors)
-        if self.sorted_vocab:
-            chosen = chosen[np.argsort(-corpus.counts[chosen], kind="stable")]
         self._add_words(corpus, chosen)
         self.corpus_count, self.corpus_total_words = corpus.sentences, corpus.words
         self.effective_min_count = floor
@@ -176,11 +177,37 @@ class Word2Vec(Settings):
         keys = [corpus.keys[id_] for id_ in chosen.tolist()]
         self.wv.append_rows(keys, vectors, corpus.counts[chosen])
         self.wv.tokenizer = self.tokenizer
-        if len(self.wv.vectors_lockf) > 1:
-            self.wv.vectors_lockf = np.pad(self.wv.vectors_lockf, (0, len(keys)), constant_values=1)
         outputs = np.zeros(self.wv.vectors.shape, dtype=np.float32)
         outputs[:old] = self.syn1neg
         self.syn1neg = outputs
+
+    def start_from(self, pretrained: KeyedVectors, freeze: bool | Iterable[Key] = False) -> int:
+        """After `build_vocab`, copy the vectors of the words that both have. Returns how many.
+
+        Training leaves the words in `freeze` as they are; True means all that were copied.
+        """
+        if pretrained.vector_size != self.vector_size:
+            raise InputError(
+                f"the pretrained vectors have size {pretrained.vector_size}, "
+                f"but vector_size is {self.vector_size}"
+            )
+        shared = [key for key in self.wv.index_to_key if key in pretrained.key_to_index]
+        if not shared:
+            raise InputError("no word of the vocabulary is pretrained; call build_vocab first")
+        frozen = (
+            shared
+            if freeze is True
+            else [freeze]
+            if isinstance(freeze, str)
+            else ()
+            if freeze is False
+            else freeze
+        )
+        locks = np.ones(len(self.wv), dtype=np.float32) * self.wv.vectors_lockf
+        locks[[self.wv.get_index(key) for key in frozen]] = 0
+        self.wv[shared] = pretrained[shared]
+        self.wv.vectors_lockf = locks
+        return len(shared)
 
     def train(
         self,
@@ -260,6 +287,7 @@ class Word2Vec(Settings):
     def _check_tables(self, rows: HostArray) -> None:
         """Kernels do not check their indices, and a script may have replaced any of these."""
         wv, shape = self.wv, (len(self.wv), self.vector_size)
+        wv.check_writeable()
         if not wv.vectors.shape == self.syn1neg.shape == shape or rows.max() >= len(wv):
             raise InputError("vector_size, the vocabulary and the vectors' shapes do not agree")
         if wv.counts.shape != (len(wv),) or wv.counts.min() < 1:
@@ -322,27 +350,16 @@ class Word2Vec(Settings):
         storage.save(fname, storage.Saved(_KIND, settings, tensors))
 
     @classmethod
-    def load(cls, fname: PathLike, *, backend: str | None = None) -> Self:
-        saved = storage.load(fname)
+    def load(cls, fname: PathLike, mmap: str | None = None, *, backend: str | None = None) -> Self:
+        """`mmap="r"` maps the vectors read-only and unverified, for queries alone."""
+        saved = storage.load(fname, mmap=mmap)
         if saved.kind != _KIND:
             raise InputError(f"{fname} holds {saved.kind}, not a model; use KeyedVectors.load")
         settings = {field.name: saved.settings[field.name] for field in fields(Settings)}
         settings["workers"] = min(settings["workers"], available_cores())
         model = cls(**settings, backend=backend)
         vars(model).update({name: saved.settings[name] for name in _HISTORY})
-        model.wv = KeyedVectors.from_saved(saved)
+        model.wv = KeyedVectors.from_saved(saved, model.backend)
         model.wv.vectors_lockf = saved.tensors["locks"]
         model.syn1neg = saved.tensors["output_vectors"]
         return model
-
-
-def _why_no_words(corpus: Corpus, min_count: int, floor: int) -> str:
-    highest = int(corpus.counts.max())
-    if highest < min_count:
-        return (
-            f"no word occurs min_count={min_count} times (the most is {highest}); "
-            "lower min_count or give more text"
-        )
-    if highest < floor:
-        return "more words than max_final_vocab tie for the highest count; raise max_final_vocab"
-    return "trim_rule discarded every word"

@@ -6,8 +6,8 @@ from typing import Any
 
 from xpnlp.errors import InputError
 from xpnlp.progress import Progress, Watcher, logger
-from xpnlp.text.corpus import Corpus, Sentences, read_files, read_sentences
-from xpnlp.text.sources import STANDARD_INPUT, Paths, list_files
+from xpnlp.text.corpus import Corpus, Sentences, files_of, read_corpus
+from xpnlp.text.sources import STANDARD_INPUT, Paths
 from xpnlp.word2vec.settings import Settings
 
 
@@ -39,25 +39,27 @@ class CorpusReader:
         sentences_per_log: int = 10_000,
     ) -> Corpus:
         """With neither `sentences` nor `corpus_file`, this is the last corpus again."""
-        if sentences is not None and corpus_file is not None:
-            raise InputError("give either sentences or corpus_file, not both")
         if sentences is None and corpus_file is None:
             if self._corpus is None:
                 raise InputError("there is no corpus; give sentences or corpus_file")
             return self._corpus
 
-        files = [] if corpus_file is None else list_files(corpus_file)
-        if sentences is None:
+        files = files_of(sentences, corpus_file)
+        if files is not None:
             identity: Any = (settings.tokenizer, encoding, [_stamp(file) for file in files])
         else:  # A list may have changed since, so it is read again.
             identity = sentences if isinstance(sentences, Iterator) else object()
         if self._corpus is None or identity != self._identity:
             watch = _logging_watcher(progress, sentences_per_log)
-            if sentences is None:
-                corpus = read_files(files, settings.tokenizer, encoding, settings.workers, watch)
-            else:
-                corpus = read_sentences(sentences, settings.tokenizer, settings.workers, watch)
-            self._corpus, self._identity = corpus, identity
+            self._corpus = read_corpus(
+                sentences if files is None else None,
+                files,
+                settings.tokenizer,
+                encoding,
+                settings.workers,
+                watch,
+            )
+            self._identity = identity
         return self._corpus
 
 

@@ -1,17 +1,14 @@
 """The settings of a word2vec model and their limits."""
 
 from dataclasses import dataclass
-from math import inf, isfinite
-from numbers import Real
+from math import inf
 from typing import Any
 
+from xpnlp.checks import MAX_VECTOR_SIZE, checked_number, checked_workers
 from xpnlp.errors import InputError
 from xpnlp.text.tokenizers import get_tokenizer
-from xpnlp.threads import available_cores
 
-MAX_VECTOR_SIZE = 4096  # Four columns for each of a CUDA block's 1,024 threads.
 MAX_NEGATIVE = 1024
-MAX_WORKERS = 4096
 
 # The type, lowest and highest value of each number.
 _RANGES: dict[str, tuple[type, float, float]] = {
@@ -21,7 +18,6 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "min_count": (int, 0, inf),
     "sample": (float, 0, inf),
     "seed": (int, 0, inf),
-    "workers": (int, 1, MAX_WORKERS),
     "min_alpha": (float, 0, inf),
     "sg": (int, 0, 1),
     "negative": (int, 1, MAX_NEGATIVE),
@@ -63,8 +59,7 @@ class Settings:
         """Turn each setting into a plain Python value, or refuse it by name."""
         refuse_unsupported(hs=(self.hs, 0, "xpnlp trains with negative sampling only"))
         self.hs = 0
-        if self.workers in (None, -1):
-            self.workers = available_cores()
+        self.workers = checked_workers(self.workers)
         self.sample = self.sample or 0
         self.shrink_windows = bool(self.shrink_windows)
         self.comment = None if self.comment is None else str(self.comment)
@@ -74,15 +69,6 @@ class Settings:
         if self.alpha == 0:
             raise InputError("alpha is 0, so nothing would be learned; the default is 0.025")
         get_tokenizer(self.tokenizer)
-
-
-def checked_number(name: str, value: Any, kind: type, low: float, high: float) -> Any:
-    is_finite = isinstance(value, Real) and isfinite(value)
-    if is_finite and kind(value) == value and low <= kind(value) <= high:
-        return kind(value)
-    number = "a whole number" if kind is int else "a number"
-    span = f" from {low} to {high}" if high < inf else f" from {low} up" if low > -inf else ""
-    raise InputError(f"{name} is {value!r}, but must be {number}{span}")
 
 
 def refuse_unsupported(**arguments: tuple[Any, Any, str]) -> None:

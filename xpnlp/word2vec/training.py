@@ -15,17 +15,17 @@ import numpy as np
 from xpnlp.backend import Array, HostArray, all_finite, free_gpu_bytes, get_namespace, to_host
 from xpnlp.errors import DivergenceError
 from xpnlp.kernels.random import derive_key
-from xpnlp.kernels.windows import SENTENCE_END, Lanes, Rate, Sampler, Windows
+from xpnlp.kernels.windows import Lanes, Rate, Sampler, Windows
 from xpnlp.ops import negative_sampling
 from xpnlp.ops.lanes import contexts_at_once, plan_lanes
 from xpnlp.ops.sampling import alias_table, draw_windows, thresholds
+from xpnlp.text.corpus import cut_stretches
 from xpnlp.text.vocabulary import UNKNOWN, keep_probabilities, noise_probabilities
 from xpnlp.threads import thread_pool
 from xpnlp.word2vec.settings import Settings
 
 CPU_STRETCH = 1 << 16
 GPU_STRETCH = 1 << 25
-LONGEST_UNCUT_SENTENCE = 10_000
 MAX_RADIUS = 1 << 20  # A wider window reaches no further, as no CPU stretch is this long.
 
 # Multiply-adds of scoring in one call of the kernel: tens of milliseconds, so Ctrl-C is prompt.
@@ -59,17 +59,6 @@ def epoch_rates(settings: Settings) -> list[float]:
     delay = 0 if settings.sg else min(1, settings.epochs / 5)
     first, last = settings.alpha, min(settings.alpha, settings.min_alpha)
     return np.interp(range(settings.epochs + 1), [delay, settings.epochs], [first, last]).tolist()
-
-
-def cut_stretches(ids: HostArray, size: int) -> list[tuple[int, Array]]:
-    """Stretches of about `size` ids, with their starts. Only a huge sentence is cut in two."""
-    pieces = -(-len(ids) // size)
-    cuts = {0, len(ids)}
-    for piece in range(1, pieces):
-        cut = len(ids) * piece // pieces
-        ends = ids[cut - 1 : cut + LONGEST_UNCUT_SENTENCE] == SENTENCE_END
-        cuts.add(cut + int(ends.argmax()))
-    return [(start, ids[start:stop]) for start, stop in pairwise(sorted(cuts))]
 
 
 def _within_reach(

@@ -1,0 +1,26 @@
+"""The layout of a table whose rows a kernel holds in registers, a panel at a time."""
+
+import numpy as np
+
+from xpnlp.backend import HostArray
+from xpnlp.kernels.cpu.memory import CACHE_LINE
+from xpnlp.kernels.cpu.simd import LANES
+
+_MAX_PANEL = 10 * LANES
+
+
+def padded_width(size: int) -> int:
+    """Whole cache lines, in panels of equal size."""
+    return -(-size // _MAX_PANEL) * panel_width(size)
+
+
+def panel_width(size: int) -> int:
+    panels = -(-size // _MAX_PANEL)
+    return -(-size // (panels * LANES)) * LANES
+
+
+def aligned_zeros(rows: int, width: int) -> HostArray:
+    """A float32 table that starts on a cache line, so that no load straddles two."""
+    spare = np.zeros(rows * width + LANES, dtype=np.float32)
+    start = -spare.ctypes.data % CACHE_LINE // spare.itemsize
+    return spare[start : start + rows * width].reshape(rows, width)

@@ -1,0 +1,79 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.helpers import assert_knows_topics, make_vectors
+from xpnlp import KeyedVectors
+
+ROYALS = {"man": [1, 0, 0], "woman": [0, 1, 0], "king": [1, 0, 1], "queen": [0, 1, 1]}
+
+
+@pytest.fixture
+def royals(xpnlp):
+    make_vectors([*ROYALS, "rock"], [*ROYALS.values(), [-1, -1, 0]]).save("royals")
+
+
+def test_count(xpnlp, backend):
+    line = f"vectors count corpus.txt -o a.vec --vector-size 4 --backend {backend} --json"
+    assert json.loads(xpnlp(line)[1])["vocabulary"] == 20
+    assert_knows_topics(KeyedVectors.load_word2vec_format("a.vec"))
+
+
+def test_analogy(xpnlp, royals):
+    output = xpnlp("vectors analogy royals man king woman --topn 1")[1]
+    assert output == "man is to king as woman is to\n  queen  0.959\n"
+
+
+def test_eval_gives_one_table_with_coverage(xpnlp, royals):
+    Path("tests").mkdir()
+    Path("tests/a.txt").write_text(": x\nMan King Woman Queen\nman king dog cat\n")
+    Path("tests/b.csv").write_text("a,b,score\nman,king,9\nman,woman,5\nman,rock,1\nx,y,3\n")
+    Path("tests/c.txt").write_text("猫 狗 1\n猫 虎 2\n", encoding="utf-8")
+    assert xpnlp("vectors eval royals tests")[1].splitlines() == [
+        "benchmark  kind        score  coverage",
+        "a.txt      analogy     1.000  1 of 2 (50%)",
+        "b.csv      similarity  1.000  3 of 4 (75%)",
+        "c.txt      similarity  -      0 of 2 (0%)",
+    ]
+
+
+def test_convert_goes_round_every_format(xpnlp, royals):
+    for source, output in (("royals", "a.bin.gz"), ("a.bin.gz", "a.vec"), ("a.vec", "back")):
+        assert xpnlp(f"vectors convert {source} {output} --limit 4")[0] == 0
+    back = KeyedVectors.load("back")
+    assert dict(zip(back.index_to_key, back.vectors.tolist(), strict=True)) == ROYALS
+    assert "is the input" in xpnlp("vectors convert a.vec a.vec --limit 1")[0]
+
+
+def test_the_projector_gets_one_label_for_each_row(xpnlp):
+    make_vectors(["猫", "a\tb", "=1+1", " ", 7], np.arange(10).reshape(5, 2) / 4).save("odd")
+    xpnlp("vectors convert odd board --projector")
+    labels = Path("board/metadata.tsv").read_text(encoding="utf-8").splitlines()
+    assert labels == ["猫", r"'a\tb'", "'=1+1'", "' '", "7"]
+    assert np.loadtxt("board/tensor.tsv", delimiter="\t").ravel().tolist() == [*np.arange(10) / 4]
+
+
+def test_plot_draws_the_named_words_and_their_neighbours(xpnlp, royals):
+    pytest.importorskip("matplotlib")
+    assert xpnlp("vectors plot royals -o a.svg king rock --neighbours 1")[0] == 0
+    picture = Path("a.svg").read_text()
+    assert [word for word in [*ROYALS, "rock"] if f"<!-- {word} -->" in picture] == [
+        "man",
+        "king",
+        "queen",
+        "rock",
+    ]
+    assert "must end in .png" in xpnlp("vectors plot royals -o a.doc")[0]
+
+
+def test_the_thesaurus_prints_a_tree_and_is_scored(xpnlp, tiny_wordnet):
+    tree = xpnlp("thesaurus car")[1]
+    assert all(
+        part in tree for part in ("words: car, auto", "is a: vehicle > thing", "parts: wheel")
+    )
+    assert json.loads(xpnlp("thesaurus 汽车 --json")[1])[0]["words"] == ["汽车"]
+    assert "not in WordNet" in xpnlp("thesaurus xyzzy")[0]
+    Path("pairs").write_text("car auto 9\ncar bus 6\ncar dog 1\ncar xyzzy 0\n")
+    assert "1.000  3 of 4" in xpnlp("vectors eval wordnet pairs")[1]

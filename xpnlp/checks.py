@@ -1,0 +1,45 @@
+"""Taking an argument as a plain Python value, or refusing it by name."""
+
+from collections.abc import Collection
+from math import inf, isfinite
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+from xpnlp.errors import InputError
+from xpnlp.threads import available_cores
+
+Key: TypeAlias = str | int  # A word, or an item's number.
+
+MAX_WORKERS = 4096
+MAX_VECTOR_SIZE = 4096  # Four columns for each of a CUDA block's 1,024 threads.
+
+
+def checked_number(name: str, value: Any, kind: type, low: float, high: float) -> Any:
+    """`value` as a plain int or float."""
+    is_finite = isinstance(value, Real) and isfinite(value)
+    if is_finite and kind(value) == value and low <= kind(value) <= high:
+        return kind(value)
+    number = "a whole number" if kind is int else "a number"
+    span = f" from {low} to {high}" if high < inf else f" from {low} up" if low > -inf else ""
+    raise InputError(f"{name} is {value!r}, but must be {number}{span}")
+
+
+def checked_workers(workers: int | None) -> int:
+    """-1 and None mean every core."""
+    if workers in (None, -1):
+        return available_cores()
+    return checked_number("workers", workers, int, 1, MAX_WORKERS)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} is {value!r}; choose one of {', '.join(choices)}")
+
+
+def as_key(token: Any) -> Key:
+    """A plain str or int, such as from one of NumPy's."""
+    if isinstance(token, str):
+        return str(token)
+    if isinstance(token, Integral):
+        return int(token)
+    raise InputError(f"tokens must be strings or integers, but one is {token!r:.40}")

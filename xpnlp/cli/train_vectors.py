@@ -1,0 +1,159 @@
+"""`xpnlp vectors skipgram`, `cbow` and `count`."""
+
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from xpnlp.cli.options import Backend, Encoding
+from xpnlp.cli.output import Json, print_json
+from xpnlp.errors import InputError, printable
+from xpnlp.progress import Watcher
+
+if TYPE_CHECKING:
+    from xpnlp import KeyedVectors, Word2Vec
+
+app = typer.Typer()
+
+Corpus = Annotated[
+    list[str], Argument(help="Files or folders, plain or compressed, or - for standard input.")
+]
+Output = Annotated[
+    str, Option("-o", "--output", help=".vec or .txt: text; .bin: binary; else native.")
+]
+VectorSize = Annotated[int, Option(help="Numbers in a vector.")]
+Window = Annotated[int, Option(help="The furthest that a context word may be.")]
+MinCount = Annotated[int, Option(help="Leave out rarer words.")]
+MaxFinalVocab = Annotated[int | None, Option(help="Keep at most this many words.")]
+Sample = Annotated[
+    float | None, Option(help="Thin out words above this share of the text; 0: off.")
+]
+Seed = Annotated[int, Option(help="With --workers 1 on numpy, it fixes every byte.")]
+Workers = Annotated[int, Option(help="Threads; -1: every core.")]
+Tokenizer = Annotated[str | None, Option(help="whitespace (the default), words, jieba or chars.")]
+
+
+@app.command("cbow", help="Train CBOW vectors: faster, and good on frequent words.")
+@app.command("skipgram", help="Train skip-gram vectors: better on rare words.")
+def word2vec(
+    context: typer.Context,
+    corpus: Corpus,
+    output: Output,
+    vector_size: VectorSize = 100,
+    window: Window = 5,
+    min_count: MinCount = 5,
+    max_final_vocab: MaxFinalVocab = None,
+    epochs: Annotated[int, Option(help="Passes over the corpus.")] = 5,
+    negative: Annotated[int, Option(help="Random words to tell each true word from.")] = 5,
+    ns_exponent: Annotated[float, Option(help="Negatives follow counts to this power.")] = 0.75,
+    sample: Sample = 1e-3,
+    alpha: Annotated[float, Option(help="The first learning rate.")] = 0.025,
+    min_alpha: Annotated[float, Option(help="The last learning rate.")] = 0.0001,
+    cbow_mean: Annotated[int, Option(help="CBOW averages its contexts (1) or sums (0).")] = 1,
+    shrink_windows: Annotated[bool, Option(help="Draw each window's radius at random.")] = True,
+    seed: Seed = 1,
+    workers: Workers = -1,
+    tokenizer: Tokenizer = None,
+    encoding: Encoding = "utf-8",
+    backend: Backend = None,
+    json: Json = False,
+) -> None:
+    from xpnlp.cli.progress import show_progress
+
+    files, options = _prepare(context)
+    options["sg"] = int(context.info_name == "skipgram")
+    with show_progress() as progress:
+        model, summary = train_and_summarise(options, progress, corpus_file=files)
+        save_by_suffix(output, model.wv, model)
+    _report(summary, describe_training(summary), output, json)
+
+
+@app.command()
+def count(
+    context: typer.Context,
+    corpus: Corpus,
+    output: Output,
+    vector_size: VectorSize = 100,
+    window: Window = 5,
+    weighting: Annotated[str, Option(help="linear by distance, flat, or sentence.")] = "linear",
+    min_count: MinCount = 5,
+    max_final_vocab: MaxFinalVocab = None,
+    sample: Sample = None,
+    smoothing: Annotated[float, Option(help="Raise context counts to this power.")] = 0.75,
+    shift: Annotated[float, Option(help="Lower every PMI by the log of this.")] = 1.0,
+    power: Annotated[float, Option(help="The vectors are U times S to this power.")] = 0.5,
+    method: Annotated[str, Option(help="The SVD: exact, randomized or auto.")] = "auto",
+    seed: Seed = 1,
+    workers: Workers = -1,
+    tokenizer: Tokenizer = None,
+    encoding: Encoding = "utf-8",
+    backend: Backend = None,
+    json: Json = False,
+) -> None:
+    """Make vectors by counting: co-occurrence, PPMI and SVD."""
+    from xpnlp.cli.progress import show_progress
+    from xpnlp.count import count_vectors
+
+    files, options = _prepare(context)
+    started = perf_counter()
+    with show_progress() as progress:
+        wv = count_vectors(corpus_file=files, progress=progress, **options)
+        seconds = perf_counter() - started
+        save_by_suffix(output, wv, wv)
+    summary = {"vocabulary": len(wv), "seconds": seconds, "backend": wv.backend}
+    _report(summary, f"Made {len(wv):,} vectors in {seconds:.1f} s on {wv.backend}", output, json)
+
+
+def _prepare(context: typer.Context) -> tuple[list[str], dict[str, Any]]:
+    """Check the paths before any work. Every other option is the Python argument of its name."""
+    from xpnlp.files import check_writable
+    from xpnlp.text.sources import list_files
+
+    options = dict(context.params)
+    files, output, _ = list_files(options.pop("corpus")), options.pop("output"), options.pop("json")
+    check_writable(output)
+    if Path(output).exists() and any(Path(f).exists() and Path(f).samefile(output) for f in files):
+        raise InputError(f"{output} is part of the corpus; write the vectors somewhere else")
+    return files, options
+
+
+def save_by_suffix(output: str, wv: "KeyedVectors", whole: "KeyedVectors | Word2Vec") -> None:
+    from xpnlp.vectors.keyed_vectors import is_word2vec_path
+
+    (wv.save_word2vec_format if is_word2vec_path(output) else whole.save)(output)
+
+
+def _report(summary: dict[str, Any], description: str, output: str, json: bool) -> None:
+    if json:
+        print_json({**summary, "output": output})
+    else:
+        print(f"{description}\nSaved {printable(output)}")
+
+
+def train_and_summarise(
+    options: dict[str, Any], progress: Watcher, **corpus: Any
+) -> tuple["Word2Vec", dict[str, Any]]:
+    from xpnlp import Word2Vec
+
+    model = Word2Vec(**options)
+    model.build_vocab(**corpus, progress=progress)
+    _, words_read = model.train(progress=progress)
+    return model, {
+        "vocabulary": len(model.wv),
+        "words": model.corpus_total_words,
+        "losses": model.epoch_losses,
+        "train_seconds": model.total_train_time,
+        "words_per_second": words_read / model.total_train_time,
+        "backend": model.backend,
+    }
+
+
+def describe_training(summary: dict[str, Any]) -> str:
+    return (
+        f"Trained {summary['vocabulary']:,} vectors on {summary['words']:,} words "
+        f"x {len(summary['losses'])} epochs in {summary['train_seconds']:.1f} s: "
+        f"{summary['words_per_second'] / 1e6:.1f}M words/s on {summary['backend']}, "
+        f"loss {summary['losses'][-1]:.3f}"
+    )

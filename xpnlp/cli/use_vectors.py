@@ -1,0 +1,181 @@
+"""`xpnlp vectors similar`, `analogy`, `eval`, `convert` and `plot`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from xpnlp.cli.options import Backend, Encoding
+from xpnlp.cli.output import Json, print_columns, print_json
+from xpnlp.cli.train_vectors import save_by_suffix
+from xpnlp.errors import InputError, printable
+
+if TYPE_CHECKING:
+    from xpnlp import KeyedVectors
+    from xpnlp.vectors.queries import Neighbours
+
+app = typer.Typer()
+
+Vectors = Annotated[str, Argument(help="A file of vectors, in any format.")]
+Topn = Annotated[int, Option(min=1, help="How many words to list.")]
+RestrictVocab = Annotated[int | None, Option(min=1, help="Search only this many first words.")]
+
+_MAP_FROM_BYTES = 1 << 28  # A smaller file is read and verified in a moment.
+
+
+@app.command()
+def similar(
+    vectors: Vectors,
+    words: Annotated[list[str], Argument(help="Each gets its own list of neighbours.")],
+    topn: Topn = 10,
+    restrict_vocab: RestrictVocab = None,
+    backend: Backend = None,
+    json: Json = False,
+) -> None:
+    """List the words nearest to each word, by cosine."""
+    wv = _load(vectors, backend)
+    found = wv.most_similar_batch([_as_key(wv, word) for word in words], None, topn, restrict_vocab)
+    if json:
+        print_json(dict(zip(words, found, strict=True)))
+        return
+    for word, neighbours in zip(words, found, strict=True):
+        _print_neighbours(word, neighbours)
+
+
+@app.command()
+def analogy(
+    vectors: Vectors,
+    a: str,
+    b: str,
+    c: str,
+    topn: Topn = 10,
+    restrict_vocab: RestrictVocab = None,
+    backend: Backend = None,
+    json: Json = False,
+) -> None:
+    """A is to B as C is to what? Try: man king woman."""
+    wv = _load(vectors, backend)
+    negative, *positive = (_as_key(wv, word) for word in (a, b, c))
+    found = wv.most_similar(positive, [negative], topn, restrict_vocab=restrict_vocab)
+    if json:
+        print_json(found)
+    else:
+        _print_neighbours(f"{a} is to {b} as {c} is to", found)
+
+
+@app.command("eval")
+def evaluate(
+    vectors: Annotated[str, Argument(help='A file of vectors, or "wordnet" for the thesaurus.')],
+    benchmarks: Annotated[list[str], Argument(help="Files or folders of word pairs or analogies.")],
+    restrict_vocab: Annotated[int, Option(min=1, help="Later words count as unknown.")] = 300_000,
+    case_insensitive: Annotated[bool, Option(help="Match words in any case.")] = True,
+    encoding: Encoding = "utf-8",
+    backend: Backend = None,
+    json: Json = False,
+) -> None:
+    """Score vectors: Spearman's correlation on word pairs, and accuracy on analogies."""
+    import xpnlp
+    from xpnlp.text.sources import list_files
+
+    files = list_files(benchmarks)
+    if not files:
+        raise InputError(f"there is no file in {', '.join(benchmarks)}")
+    is_thesaurus = vectors == "wordnet" and not Path(vectors).is_file()
+    model = xpnlp.Thesaurus() if is_thesaurus else _load(vectors, backend)
+    scores = {
+        f: xpnlp.evaluate(model, f, restrict_vocab, case_insensitive, encoding) for f in files
+    }
+    if json:
+        print_json({file: score._asdict() for file, score in scores.items()})
+        return
+    rows = [("benchmark", "kind", "score", "coverage")]
+    for file, (kind, score, covered, total) in scores.items():
+        coverage = f"{covered:,} of {total:,} ({covered / total:.0%})"
+        rows.append((Path(file).name, kind, "-" if score is None else f"{score:.3f}", coverage))
+    print_columns(rows)
+
+
+@app.command()
+def convert(
+    source: Vectors,
+    output: Annotated[str, Argument(help=".vec or .txt: text; .bin: binary; else native.")],
+    projector: Annotated[bool, Option(help="Write a folder for TensorBoard's projector.")] = False,
+    limit: Annotated[int | None, Option(min=1, help="Keep only this many first words.")] = None,
+    encoding: Annotated[str, Option(help="Of the words in a word2vec file.")] = "utf-8",
+    unicode_errors: Annotated[str, Option(help="strict, replace or ignore.")] = "strict",
+) -> None:
+    """Write vectors in another format."""
+    import xpnlp
+    from xpnlp.files import check_writable
+
+    if not projector:
+        check_writable(output)
+    if Path(output).exists() and Path(source).exists() and Path(output).samefile(source):
+        raise InputError(f"{output} is the input; write the vectors somewhere else")
+    if _is_native(source):
+        wv = xpnlp.KeyedVectors.load(source)
+        wv = wv.with_vectors(wv.vectors[:limit]) if limit else wv
+    else:
+        wv = xpnlp.KeyedVectors.load_word2vec_format(
+            source, limit=limit, encoding=encoding, unicode_errors=unicode_errors
+        )
+    if projector:
+        xpnlp.export_projector(wv, output)
+    else:
+        save_by_suffix(output, wv, wv)
+    print(f"Saved {len(wv):,} vectors of size {wv.vector_size} to {printable(output)}")
+
+
+@app.command()
+def plot(
+    vectors: Vectors,
+    output: Annotated[str, Option("-o", "--output", help="A .png, .svg, .pdf or .jpg file.")],
+    words: Annotated[list[str] | None, Argument(help="By default, the most frequent.")] = None,
+    count: Annotated[int, Option(min=2, help="How many, if none are named.")] = 100,
+    neighbours: Annotated[int, Option(min=0, help="Add this many for each named word.")] = 0,
+) -> None:
+    """Draw labelled words in two dimensions."""
+    from xpnlp import plot_words
+
+    wv = _load(vectors, "numpy")
+    keys = [_as_key(wv, word) for word in words or []]
+    if neighbours:
+        keys += [key for found in wv.most_similar_batch(keys, None, neighbours) for key, _ in found]
+    plot_words(wv, output, keys or None, count)
+    print(f"Saved {printable(output)}")
+
+
+def _is_native(path: str) -> bool:
+    from xpnlp.files import read_blocks
+    from xpnlp.storage import is_native
+
+    # A pipe can be read only once, and safetensors cannot read one.
+    return Path(path).is_file() and is_native(next(read_blocks(path, 16), b""))
+
+
+def _load(path: str, backend: str | None) -> "KeyedVectors":
+    from xpnlp import KeyedVectors
+
+    if not _is_native(path):
+        return KeyedVectors.load_word2vec_format(path, backend=backend)
+    is_large = Path(path).stat().st_size >= _MAP_FROM_BYTES
+    return KeyedVectors.load(path, "r" if is_large else None, backend=backend)
+
+
+def _as_key(wv: "KeyedVectors", word: str) -> str | int:
+    """The word as typed, else as the model's tokenizer would have it, else as an integer."""
+    from xpnlp.text.tokenizers import get_tokenizer
+
+    candidates: list[str | int] = [word]
+    if wv.tokenizer == "words" and len(tokens := get_tokenizer("words").tokenize(word)) == 1:
+        candidates += tokens
+    with suppress(ValueError):
+        candidates.append(int(word))
+    return next((key for key in candidates if key in wv.key_to_index), word)
+
+
+def _print_neighbours(title: str, neighbours: "Neighbours") -> None:
+    print(printable(title))
+    print_columns(((key, f"{cosine:.3f}") for key, cosine in neighbours), indent="  ")

@@ -1,0 +1,91 @@
+"""Step 1: count how often each word stands near each other."""
+
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpnlp.backend import HostArray
+from xpnlp.checks import Key, check_choice, checked_number, checked_workers
+from xpnlp.errors import InputError
+from xpnlp.kernels.random import derive_key
+from xpnlp.kernels.windows import Sampler
+from xpnlp.ops.cooccurrence import count_pairs
+from xpnlp.ops.sampling import draw_windows, thresholds
+from xpnlp.progress import Progress, Watcher
+from xpnlp.text.corpus import LONGEST_UNCUT_SENTENCE, Sentences, cut_stretches, read_corpus
+from xpnlp.text.sources import Paths
+from xpnlp.text.vocabulary import UNKNOWN, choose_words, keep_probabilities
+
+WEIGHTINGS = ("linear", "flat", "sentence")
+_STRETCH = 1 << 25
+_SAMPLE = 1e-4
+_LEAST_THRESHOLD = 100  # In a small corpus, that share of the tokens would thin out every word.
+
+
+class Cooccurrence(NamedTuple):
+    matrix: Any  # A SciPy CSR array of float32: words x words, the most frequent first.
+    keys: list[Key]
+    counts: HostArray
+
+
+def cooccurrence(
+    sentences: Sentences | None = None,
+    corpus_file: Paths | None = None,
+    *,
+    window: int = 5,
+    weighting: str = "linear",
+    sample: float | None = None,
+    min_count: int = 5,
+    max_final_vocab: int | None = None,
+    seed: int = 1,
+    workers: int = -1,
+    tokenizer: str | None = None,
+    encoding: str = "utf-8",
+    progress: Watcher | None = None,
+) -> Cooccurrence:
+    """Rare words are dropped and frequent ones subsampled first, as in word2vec.
+
+    With `weighting="flat"` each word within `window` of another counts 1. With "linear", one at
+    distance d counts (window + 1 - d) / window. With "sentence", an entry is 1 if the two words
+    ever share a sentence, and `window` plays no part.
+    """
+    check_choice("weighting", weighting, WEIGHTINGS)
+    window = checked_number("window", window, int, 1, LONGEST_UNCUT_SENTENCE)
+    checked_number("sample", sample or 0, float, 0, inf)
+    seed, workers = checked_number("seed", seed, int, 0, inf), checked_workers(workers)
+    if max_final_vocab is not None:
+        checked_number("max_final_vocab", max_final_vocab, int, 1, inf)
+    watch = progress or (lambda _: None)
+    corpus = read_corpus(sentences, corpus_file, tokenizer, encoding, workers, watch)
+    chosen, _ = choose_words(corpus, min_count, max_final_vocab)
+    counts = corpus.counts[chosen]
+
+    rows, keep = np.full(len(corpus.keys), UNKNOWN, dtype=np.int32), np.zeros(len(corpus.keys))
+    rows[chosen] = np.arange(len(chosen))
+    total = int(counts.sum())
+    if sample is None:
+        sample = 0 if total <= _LEAST_THRESHOLD else max(_SAMPLE, _LEAST_THRESHOLD / total)
+    keep[chosen] = keep_probabilities(counts, sample, total)
+    radius = LONGEST_UNCUT_SENTENCE if weighting == "sentence" else window
+    no_noise = np.zeros(1, dtype=np.int64), np.zeros(1, dtype=np.int32)
+    sampler = Sampler(rows, thresholds(keep), *no_noise, radius, radius, negative=0)
+    weights = np.ones(radius + 1)
+    if weighting == "linear":
+        weights = (radius + 1 - np.arange(radius + 1)) / radius
+
+    matrix = None
+    for start, ids in cut_stretches(corpus.ids, _STRETCH):
+        watch(Progress("counting", corpus.words * start // len(corpus.ids), corpus.words))
+        windows = draw_windows(ids, sampler, derive_key(seed, start))
+        if weighting == "sentence" and (windows.stop - windows.first).max(initial=0) > radius:
+            raise InputError(
+                f'a sentence has over {radius:,} words, the limit of weighting="sentence"; '
+                "put one sentence on each line, or count by window"
+            )
+        part = count_pairs(windows, weights, len(chosen), workers)
+        matrix = part if matrix is None else matrix + part
+    assert matrix is not None, "an empty corpus is refused on reading"
+    if weighting == "sentence":
+        matrix.data[:] = 1
+    return Cooccurrence(matrix, [corpus.keys[id_] for id_ in chosen.tolist()], counts)

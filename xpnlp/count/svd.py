@@ -1,0 +1,80 @@
+"""Step 3: keep the few directions that hold most of a matrix."""
+
+from math import inf
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from xpnlp.backend import Array, HostArray, Namespace, get_namespace, resolve_backend, to_host
+from xpnlp.checks import check_choice, checked_number, checked_workers
+from xpnlp.errors import InputError
+from xpnlp.ops.sparse import multiplier
+
+METHODS = ("auto", "exact", "randomized")
+_EXACT_BY_DEFAULT = 1000**2  # Entries of the dense matrix.
+_EXACT_AT_MOST = 20_000**2
+_OVERSAMPLING = 12
+
+
+def svd(
+    matrix: Any,
+    rank: int,
+    *,
+    method: str = "auto",
+    iterations: int = 5,
+    seed: int = 1,
+    workers: int = -1,
+    backend: str | None = None,
+) -> tuple[HostArray, HostArray, HostArray]:
+    """U, S and Vt of the `rank` largest singular values, as float32 NumPy arrays.
+
+    "exact" makes the matrix dense. "randomized" (Halko, Martinsson and Tropp, 2011) only multiplies
+    by it, and gets closer with more `iterations`. "auto" is exact up to 1,000 x 1,000.
+    """
+    matrix = sparse.csr_array(matrix, dtype=np.float32)
+    rank = checked_number("rank", rank, int, 1, min(matrix.shape))
+    iterations = checked_number("iterations", iterations, int, 0, inf)
+    check_choice("method", method, METHODS)
+    entries = matrix.shape[0] * matrix.shape[1]
+    if method == "exact" and entries > _EXACT_AT_MOST:
+        raise InputError(f'a matrix of {matrix.shape} is too large for method="exact"')
+    backend = resolve_backend(backend)
+    xp = get_namespace(backend)
+    if method == "exact" or (method == "auto" and entries <= _EXACT_BY_DEFAULT):
+        factors = xp.linalg.svd(xp.asarray(matrix.toarray()), full_matrices=False)
+    else:
+        workers = checked_workers(workers)
+        forward, backward = (multiplier(m, backend, workers) for m in (matrix, matrix.T.tocsr()))
+        size = matrix.shape[1], min(rank + _OVERSAMPLING, *matrix.shape)
+        noise = np.random.default_rng(seed).standard_normal(size, dtype=np.float32)
+        factors = _randomized(xp, forward, backward, xp.asarray(noise), iterations)
+    u, s, vt = map(to_host, factors)
+    u, s, vt = u[:, :rank], s[:rank], vt[:rank]
+    # A direction's sign is arbitrary, so fix it, for the same result on every backend.
+    signs = np.where(u.max(axis=0) >= -u.min(axis=0), np.float32(1), np.float32(-1))
+    return u * signs, s, vt * signs[:, None]
+
+
+def _randomized(
+    xp: Namespace, forward: Any, backward: Any, noise: Array, iterations: int
+) -> tuple[Array, Array, Array]:
+    """Multiplying random directions by the matrix again and again turns them to its main ones."""
+    basis = _thin_svd(xp, forward(noise))[0]
+    for _ in range(iterations):
+        basis = _thin_svd(xp, forward(_thin_svd(xp, backward(basis))[0]))[0]
+    v, s, small_u = _thin_svd(xp, backward(basis))
+    return basis @ small_u, s, v.T
+
+
+def _thin_svd(xp: Namespace, tall: Array) -> tuple[Array, Array, Array]:
+    """U, S and V of a tall matrix, from the small tall.T @ tall: two products in place of a QR.
+
+    That squares the condition number, so directions under a thousandth of the first become zero.
+    """
+    squares, v = np.linalg.eigh(to_host(tall.T @ tall).astype(np.float64))
+    squares, v = squares[::-1], v[:, ::-1]
+    s = np.sqrt(np.where(squares > 1e-6 * squares[0], squares, 0))
+    scaled = v / np.where(s > 0, s, np.inf)
+    scaled, s, v = (xp.asarray(np.ascontiguousarray(x, np.float32)) for x in (scaled, s, v))
+    return tall @ scaled, s, v

@@ -1,0 +1,56 @@
+"""gensim's two helpers for turning text into token lists."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from xpnlp.text.sources import Paths, list_files, read_text
+from xpnlp.text.tokenizers import get_tokenizer
+
+_LETTERS = re.compile(r"[^\W\d]+")
+
+
+class LineSentence:
+    """The token lists of a file's lines, as often as they are asked for.
+
+    It takes whatever `corpus_file` does, and as a model's corpus it is read just as fast.
+    """
+
+    def __init__(
+        self, source: Paths, max_sentence_length: int | None = None, limit: int | None = None
+    ) -> None:
+        self.source = source if isinstance(source, str | os.PathLike) else list_files(source)
+        self.max_sentence_length, self.limit = max_sentence_length, limit
+
+    @property
+    def is_whole(self) -> bool:
+        return self.max_sentence_length is None and self.limit is None
+
+    def __iter__(self) -> Iterator[list[str]]:
+        for tokens in islice(self._lines(), self.limit):
+            step = self.max_sentence_length or len(tokens) or 1
+            yield from (tokens[start : start + step] for start in range(0, len(tokens), step))
+
+    def _lines(self) -> Iterator[list[str]]:
+        tokenizer = get_tokenizer("whitespace")
+        tokens: list[str] = []
+        for file in list_files(self.source):
+            for block in tokenizer.blocks(chain(read_text(file, "utf-8"), "\n")):
+                *whole, rest = re.split("\r\n|\r|\n", block)
+                for line in whole:
+                    yield tokens + tokenizer.tokenize(line)
+                    tokens = []
+                tokens += tokenizer.tokenize(rest)
+
+
+def simple_preprocess(
+    doc: str | bytes, deacc: bool = False, min_len: int = 2, max_len: int = 15
+) -> list[str]:
+    """Lower-case runs of letters, but for very short and long ones. `deacc` drops accents."""
+    text = (doc.decode(errors="ignore") if isinstance(doc, bytes) else doc).lower()
+    if deacc:
+        bare = (c for c in unicodedata.normalize("NFD", text) if unicodedata.category(c) != "Mn")
+        text = unicodedata.normalize("NFC", "".join(bare))
+    return [w for w in _LETTERS.findall(text) if min_len <= len(w) <= max_len and w[0] != "_"]

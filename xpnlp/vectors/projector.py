@@ -1,0 +1,41 @@
+"""Export for TensorBoard's embedding projector."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from xpnlp.backend import all_finite
+from xpnlp.errors import InputError
+from xpnlp.files import PathLike, open_output
+from xpnlp.vectors.table import VectorTable
+from xpnlp.vectors.word2vec_writer import as_text
+
+_CONFIG = b'embeddings {\n  tensor_path: "tensor.tsv"\n  metadata_path: "metadata.tsv"\n}\n'
+_ROWS_AT_ONCE = 1024
+
+
+def export_projector(wv: VectorTable, folder: PathLike) -> None:
+    """Write a folder for `tensorboard --logdir`.
+
+    Its tensor.tsv and metadata.tsv also upload to projector.tensorflow.org.
+    """
+    folder = Path(folder)
+    folder.mkdir(exist_ok=True)
+    vectors = np.ascontiguousarray(wv.vectors, dtype=np.float32)
+    if not all_finite(vectors):
+        raise InputError(f"{folder} was not written: there is NaN or infinity in the vectors")
+    with open_output(folder / "tensor.tsv") as file:
+        for start in range(0, len(vectors), _ROWS_AT_ONCE):
+            rows = as_text(vectors[start : start + _ROWS_AT_ONCE])
+            file.write(b"".join(row[1:] for row in rows).replace(b" ", b"\t"))
+    with open_output(folder / "metadata.tsv") as file:
+        file.writelines(_label(str(key)).encode() + b"\n" for key in wv.index_to_key)
+    with open_output(folder / "projector_config.pbtxt") as file:
+        file.write(_CONFIG)
+
+
+def _label(word: str) -> str:
+    """The projector skips a blank line and splits at a tab, and a spreadsheet runs a formula."""
+    is_plain = word.strip() and word.isprintable() and not re.match("[=+@-].", word)
+    return word if is_plain else repr(word)

@@ -1,0 +1,205 @@
+"""Questions about similarity, with gensim's names."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from xpnlp.backend import HostArray, get_namespace
+from xpnlp.checks import Key
+from xpnlp.errors import InputError
+from xpnlp.vectors.search import Search, best_first
+from xpnlp.vectors.table import KEY_TYPES, VectorTable, unit
+
+Neighbours: TypeAlias = list[tuple[Key, float]]
+
+
+class QueryableVectors(VectorTable):
+    """Searches run on `backend`, and their results are NumPy arrays and Python values.
+
+    A term is a key, a vector, or a pair of either and a weight. `restrict_vocab` searches only that
+    many first rows.
+    """
+
+    def __init__(self, vector_size: int, *, backend: str | None = None) -> None:
+        super().__init__(vector_size)
+        self.backend = backend
+        self._search: Search | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_search": None}
+
+    def forget_norms(self) -> None:
+        self._search = None
+
+    def fill_norms(self, force: bool = False) -> Search:
+        """Queries call this themselves. After changing `vectors` in place, call it with `force`."""
+        if force or self._search is None or self._search.source is not self.vectors:
+            self._search = Search(get_namespace(self.backend), self.vectors)
+        return self._search
+
+    def most_similar(
+        self,
+        positive: Any = None,
+        negative: Any = None,
+        topn: int | None = 10,
+        clip_start: int = 0,
+        clip_end: int | None = None,
+        restrict_vocab: int | None = None,
+        *,
+        among: Iterable[Key] | None = None,
+    ) -> Any:
+        """The (key, cosine) pairs nearest to the `positive` terms less the `negative` ones.
+
+        The keys asked about are left out. `among` names the keys to choose from. With `topn=None`
+        the result is the array of all cosines.
+        """
+        query, asked = self._query(positive, negative)
+        span = slice(restrict_vocab) if restrict_vocab else slice(clip_start, clip_end or None)
+        if topn is None:
+            rows = span if among is None else self._rows(among)
+            return self.fill_norms().cosines(query[None], rows)[0]
+        return self._neighbours(query[None], [asked], topn, span, among)[0]
+
+    def most_similar_batch(
+        self,
+        positives: Iterable[Any],
+        negatives: Iterable[Any] | None = None,
+        topn: int = 10,
+        restrict_vocab: int | None = None,
+        *,
+        among: Iterable[Key] | None = None,
+    ) -> list[Neighbours]:
+        """`most_similar` of each item of `positives` less that of `negatives`, but much faster."""
+        positives = [positives] if isinstance(positives, str) else list(positives)
+        negatives = [None] * len(positives) if negatives is None else list(negatives)
+        if len(negatives) != len(positives):
+            raise InputError(f"there are {len(positives)} positives but {len(negatives)} negatives")
+        if not positives:
+            return []
+        queries, asked = zip(*map(self._query, positives, negatives), strict=True)
+        return self._neighbours(
+            np.stack(queries), asked, topn, slice(restrict_vocab or None), among
+        )
+
+    def _query(self, positive: Any, negative: Any) -> tuple[HostArray, set[int]]:
+        """The unit vector to search for, and the rows of the keys in it."""
+        weighted = _weighted(positive, 1.0) + _weighted(negative, -1.0)
+        if not weighted:
+            raise InputError("a query needs a word or a vector")
+        terms, weights = zip(*weighted, strict=True)
+        query = self.get_mean_vector(terms, weights, post_normalize=True, ignore_missing=False)
+        return query, {self.get_index(term) for term in terms if isinstance(term, KEY_TYPES)}
+
+    def _rows(self, keys: Iterable[Key]) -> HostArray:
+        return np.array([self.get_index(key) for key in keys], dtype=np.int64)
+
+    def _neighbours(
+        self,
+        queries: HostArray,
+        asked: Sequence[set[int]],
+        topn: int,
+        span: slice,
+        among: Iterable[Key] | None,
+    ) -> list[Neighbours]:
+        topn = max(topn, 0)
+        allowed = range(len(self))[span]
+        rows: range | HostArray = allowed
+        if among is not None:
+            chosen = np.unique(self._rows(among))
+            rows = chosen[(allowed.start <= chosen) & (chosen < allowed.stop)]
+        found, cosines = self.fill_norms().nearest(queries, topn + max(map(len, asked)), rows)
+        keys = self.index_to_key
+        return [
+            [(keys[row], cosine) for row, cosine in zip(*best, strict=True) if row not in own][
+                :topn
+            ]
+            for *best, own in zip(found.tolist(), cosines.tolist(), asked, strict=True)
+        ]
+
+    def similar_by_word(
+        self, word: Key, topn: int | None = 10, restrict_vocab: int | None = None
+    ) -> Any:
+        return self.most_similar([word], topn=topn, restrict_vocab=restrict_vocab)
+
+    def similar_by_key(
+        self, key: Key, topn: int | None = 10, restrict_vocab: int | None = None
+    ) -> Any:
+        return self.similar_by_word(key, topn, restrict_vocab)
+
+    def similar_by_vector(
+        self, vector: Any, topn: int | None = 10, restrict_vocab: int | None = None
+    ) -> Any:
+        return self.most_similar([np.asarray(vector)], topn=topn, restrict_vocab=restrict_vocab)
+
+    def most_similar_cosmul(
+        self,
+        positive: Any = None,
+        negative: Any = None,
+        topn: int | None = 10,
+        restrict_vocab: int | None = None,
+    ) -> Any:
+        """Levy and Goldberg's 3CosMul: the terms' similarities multiply and divide."""
+        _, asked = self._query(positive, negative)
+        above = _terms(positive)
+        terms = [self._as_vector(term, norm=True) for term in above + _terms(negative)]
+        cosines = self.fill_norms().cosines(np.stack(terms), slice(restrict_vocab or None))
+        shifted = (1 + cosines) / 2
+        scores = shifted[: len(above)].prod(axis=0) / (shifted[len(above) :].prod(axis=0) + 1e-6)
+        if topn is None:
+            return scores
+        best = [row for row in best_first(scores, topn + len(asked)) if row not in asked]
+        return [(self.index_to_key[row], float(scores[row])) for row in best[: max(topn, 0)]]
+
+    def _as_vector(self, term: Any, norm: bool = False) -> HostArray:
+        if isinstance(term, KEY_TYPES):
+            return self.get_vector(term, norm)
+        return self.get_mean_vector([np.asarray(term)])
+
+    def similarity(self, w1: Key, w2: Key) -> float:
+        """The cosine of two words' vectors, or 0 if one of them is zero."""
+        return float(self.get_vector(w1, norm=True) @ self.get_vector(w2, norm=True))
+
+    def n_similarity(self, ws1: Sequence[Key], ws2: Sequence[Key]) -> float:
+        """The cosine of the mean vectors of two lists of words. Unknown words are skipped."""
+        first, second = (self.get_mean_vector(words, pre_normalize=False) for words in (ws1, ws2))
+        return float(unit(first) @ unit(second))
+
+    def distance(self, w1: Key, w2: Key) -> float:
+        return 1 - self.similarity(w1, w2)
+
+    def distances(self, word_or_vector: Any, other_words: Iterable[Key] = ()) -> HostArray:
+        """1 less the cosine with each of `other_words`, or with every key if there are none."""
+        among = list(other_words) or None
+        return 1 - self.most_similar([self._as_vector(word_or_vector)], topn=None, among=among)
+
+    def closer_than(self, key1: Key, key2: Key) -> list[Key]:
+        distances = self.distances(key1)
+        closer = distances < distances[self.get_index(key2)]
+        closer[self.get_index(key1)] = False
+        return [self.index_to_key[row] for row in np.flatnonzero(closer)]
+
+    def rank(self, key1: Key, key2: Key) -> int:
+        """1 if key2 is key1's nearest neighbour, 2 if it is the next, and so on."""
+        return len(self.closer_than(key1, key2)) + 1
+
+    def most_similar_to_given(self, key1: Key, keys_list: Sequence[Key]) -> Key:
+        return max(keys_list, key=lambda key: self.similarity(key1, key))
+
+    def doesnt_match(self, words: Iterable[Key]) -> Key:
+        """The known word that is furthest from the mean of them all."""
+        known = [word for word in words if word in self]
+        cosines = unit(self[known]) @ self.get_mean_vector(known)
+        return known[int(cosines.argmin())]
+
+
+def _terms(terms: Any) -> list[Any]:
+    is_vector = isinstance(terms, np.ndarray) and terms.ndim == 1 and terms.dtype.kind == "f"
+    return (
+        [] if terms is None else [terms] if is_vector or isinstance(terms, KEY_TYPES) else [*terms]
+    )
+
+
+def _weighted(terms: Any, weight: float) -> list[tuple[Any, float]]:
+    pairs = (term if isinstance(term, tuple | list) else (term, weight) for term in _terms(terms))
+    return [(term, weight) for term, weight in pairs]

@@ -1,0 +1,170 @@
+"""A table of vectors that is looked up by key."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from xpnlp.backend import HostArray, all_finite
+from xpnlp.checks import Key, as_key
+from xpnlp.errors import InputError, UnknownKeyError
+
+KEY_TYPES = (str, int, np.integer)
+
+
+class VectorTable:
+    """Row i of `vectors` belongs to `index_to_key[i]`, which occurred `counts[i]` times."""
+
+    def __init__(self, vector_size: int) -> None:
+        self.vector_size = vector_size
+        self.index_to_key: list[Key] = []
+        self.key_to_index: dict[Key, int] = {}
+        self.vectors: HostArray = np.zeros((0, vector_size), dtype=np.float32)
+        self.counts: HostArray = np.zeros(0, dtype=np.int64)  # 0 where it is not known.
+        self.vectors_lockf: HostArray = np.ones(1, dtype=np.float32)  # Training skips rows at 0.
+        self.tokenizer: str | None = None
+        self._has_integer_keys = False
+        self._spare: tuple[HostArray, HostArray] | None = None  # Room behind vectors and counts.
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}<vector_size={self.vector_size}, {len(self)} keys>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_spare": None}
+
+    def __len__(self) -> int:
+        return len(self.index_to_key)
+
+    def __contains__(self, key: object) -> bool:
+        return self.get_index(key, -1) >= 0
+
+    def __getitem__(self, key_or_keys: Key | Iterable[Key]) -> HostArray:
+        if isinstance(key_or_keys, KEY_TYPES):
+            return self.get_vector(key_or_keys)
+        return self.vectors[[self.get_index(key) for key in key_or_keys]]
+
+    def __setitem__(self, keys: Key | Sequence[Key], weights: Any) -> None:
+        self.add_vectors(keys, weights, replace=True)
+
+    def has_index_for(self, key: Any) -> bool:
+        return key in self
+
+    def get_index(self, key: Any, default: int | None = None) -> int:
+        """A key's row. Where no key is an integer, an integer stands for that row."""
+        if key in self.key_to_index:
+            return self.key_to_index[key]
+        is_row = isinstance(key, int | np.integer) and 0 <= key < len(self)
+        if is_row and not self._has_integer_keys:
+            return int(key)
+        if default is None:
+            raise UnknownKeyError(f"{key!r} is not in the vocabulary")
+        return default
+
+    def get_vector(self, key: Any, norm: bool = False) -> HostArray:
+        """The vector is read-only, so that `total += wv[word]` cannot change the model."""
+        vector = self.vectors[self.get_index(key)]
+        vector = unit(vector) if norm else vector
+        vector.flags.writeable = False
+        return vector
+
+    def get_normed_vectors(self) -> HostArray:
+        return unit(self.vectors)
+
+    def get_vecattr(self, key: Key, attr: str) -> int:
+        if attr != "count":
+            raise UnknownKeyError(f"there is no attribute {attr!r}; a key has only a 'count'")
+        return int(self.counts[self.get_index(key)])
+
+    def get_mean_vector(
+        self,
+        keys: Sequence[Any],
+        weights: Any = None,
+        pre_normalize: bool = True,
+        post_normalize: bool = False,
+        ignore_missing: bool = True,
+    ) -> HostArray:
+        """The weighted mean of keys' vectors. A vector given in place of a key is used as it is."""
+        weights = np.ones(len(keys)) if weights is None else weights
+        if len(keys) == 0 or len(keys) != len(weights):
+            raise InputError(f"a mean needs words, and a weight for each; there are {len(keys)}")
+        total, weight_sum = np.zeros(self.vector_size, dtype=np.float32), 0.0
+        for key, weight in zip(keys, weights, strict=True):
+            if isinstance(key, np.ndarray):
+                if key.shape != total.shape:
+                    raise InputError(f"a vector has shape {key.shape}, expected {total.shape}")
+                total += weight * key
+            elif ignore_missing and key not in self:
+                continue
+            else:
+                total += weight * self.get_vector(key, norm=pre_normalize)
+            weight_sum += abs(float(weight))
+        return unit(total) if post_normalize else total / (weight_sum or 1)
+
+    def add_vectors(
+        self, keys: Key | Iterable[Key], weights: Any, *, replace: bool = False
+    ) -> None:
+        """Add keys with their vectors. Keys that are already there change only with `replace`."""
+        vectors = np.asarray(weights, dtype=np.float32)
+        if isinstance(keys, KEY_TYPES):
+            keys, vectors = [keys], vectors.reshape(1, -1)
+        keys = list(map(as_key, keys))
+        if vectors.shape != (len(keys), self.vector_size):
+            expected = len(keys), self.vector_size
+            raise InputError(f"the vectors have shape {vectors.shape}, expected {expected}")
+        if not all_finite(vectors):
+            raise InputError("there is NaN or infinity in the vectors")
+        first_place: dict[Key, int] = {}
+        for place, key in enumerate(keys):
+            first_place.setdefault(key, place)
+        old = {key: place for key, place in first_place.items() if key in self.key_to_index}
+        new = {key: place for key, place in first_place.items() if key not in old}
+        if replace and old:
+            self.check_writeable()
+            self.vectors[[self.key_to_index[key] for key in old]] = vectors[list(old.values())]
+        self.append_rows(list(new), vectors[list(new.values())])
+
+    def add_vector(self, key: Key, vector: Any) -> int:
+        self[key] = vector
+        return self.get_index(key)
+
+    def append_rows(
+        self, keys: Sequence[Key], vectors: HostArray, counts: HostArray | None = None
+    ) -> None:
+        """Add rows for distinct keys that the table lacks. An empty table takes the arrays over."""
+        counts = np.zeros(len(keys), dtype=np.int64) if counts is None else counts
+        old, size = len(self), len(self) + len(keys)
+        if old == 0:
+            self.vectors, self.counts = vectors, counts
+        elif keys:
+            spare = self._room_for(size)
+            spare[0][old:size], spare[1][old:size] = vectors, counts
+            self.vectors, self.counts = spare[0][:size], spare[1][:size]
+        if len(self.vectors_lockf) > 1:
+            self.vectors_lockf = np.pad(self.vectors_lockf, (0, len(keys)), constant_values=1)
+        self.key_to_index.update(zip(keys, range(old, size), strict=True))
+        self.index_to_key += keys
+        self._has_integer_keys |= int in set(map(type, keys))
+        self.forget_norms()
+
+    def _room_for(self, size: int) -> tuple[HostArray, HostArray]:
+        """Grows by a quarter at a time, so that adding rows one by one takes linear time."""
+        spare = self._spare
+        if spare is None or self.vectors.base is not spare[0] or len(spare[0]) < size:
+            room = size + size // 4
+            spare = np.empty((room, self.vector_size), np.float32), np.empty(room, np.int64)
+            spare[0][: len(self)], spare[1][: len(self)] = self.vectors, self.counts
+        self._spare = spare
+        return spare
+
+    def check_writeable(self) -> None:
+        if not self.vectors.flags.writeable:
+            raise InputError("the vectors are mapped read-only; load them without mmap")
+
+    def forget_norms(self) -> None:
+        """Called whenever the vectors change, for subclasses that derive something from them."""
+
+
+def unit(vectors: HostArray) -> HostArray:
+    """Scale the last axis to length 1. A zero vector stays zero."""
+    norms = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))[..., None]
+    return vectors / np.where(norms > 0, norms, 1)
