@@ -10,7 +10,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_its_python_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
+def test_its_python_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch, tiny_wordnet):
     text = page.read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     for name in ("my.txt", "more.txt"):

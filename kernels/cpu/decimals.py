@@ -12,6 +12,8 @@ MAX_NUMBER_BYTES = 16  # " -0.000123456789" and " -1.23456789e-45"
 
 _SPACE, _TAB, _LF, _CR, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _E = b" \t\n\r+-.09e"
 _POWERS = np.array([float(f"1e{n}") for n in range(309)])
+_DIGITS = (_ZERO + np.arange(10**4)[:, None] // [1000, 100, 10, 1] % 10).astype(np.uint8)
+_FINAL_ZEROS = np.cumprod(_DIGITS[:, ::-1] == _ZERO, axis=1).sum(axis=1).astype(np.int8)
 _LOWER_CASE = 0x20
 
 
@@ -23,42 +25,46 @@ def _scale(number: float, exponent: int) -> float:
 
 
 @inlined
-def _write_digits(out: Pointer, place: int, digits: int, count: int, point: int) -> int:
-    """Write `count` digits, with a point after the first `point` of them if more follow."""
-    rest = np.uint64(digits)
-    for k in range(count - 1, -1, -1):
-        out[place + k + (k >= point)] = np.uint64(_ZERO) + rest % np.uint64(10)
-        rest //= np.uint64(10)
-    if point >= count:
-        return place + count
-    out[place + point] = _POINT
-    return place + count + 1
+def _nine_digits(size: float) -> tuple[int, int]:
+    """Digits d of a positive float32, and e with size = d * 10 ** (e - 8).
+
+    Nine digits always read back as the same float32. The last one or two are 0 if that does too.
+    """
+    exponent = math.floor(math.log10(size))
+    scaled = _scale(size, 8 - exponent)
+    digits = int(scaled + 0.5)
+    for unit in (10, 100):
+        rounded = int(scaled * (1 / unit) + 0.5) * unit
+        digits = rounded if np.float32(_scale(rounded, exponent - 8)) == size else digits
+    return (digits, exponent) if digits < 10**9 else (10**8, exponent + 1)
 
 
 @inlined
 def _write_number(out: Pointer, place: int, value: np.float32) -> int:
-    """Write few digits that read back as `value`. Nine always do."""
+    """Writes all nine digits and then steps back over final zeros, which spares most branches."""
     out[place] = _MINUS
     place += math.copysign(1, value) < 0
-    size = abs(np.float64(value))
-    if size == 0:
-        return _write_digits(out, place, 0, 1, 1)
-    exponent = math.floor(math.log10(size))
-    for count in range(7, 10):
-        digits = int(_scale(size, count - 1 - exponent) + 0.5)
-        if np.float32(_scale(digits, exponent + 1 - count)) == abs(value):
-            break
-    if digits >= _POWERS[count]:  # Rounding carried into one more digit.
-        count, exponent = count + 1, exponent + 1
-    while digits % 10 == 0:
-        digits, count = digits // 10, count - 1
-    if -4 <= exponent < 0:
-        return _write_digits(out, place, digits, count - exponent, 1)
-    if 0 <= exponent < count:
-        return _write_digits(out, place, digits, count, exponent + 1)
-    place = _write_digits(out, place, digits, count, 1)
+    if value == 0:
+        out[place] = _ZERO
+        return place + 1
+    digits, exponent = _nine_digits(abs(np.float64(value)))
+    is_small = (exponent >= -4) & (exponent < 0)
+    for k in range(5):
+        out[place + k] = _ZERO  # The start of 0.000123.
+    first = place + 1 - exponent if is_small else place
+    second = first + 2 - is_small
+    out[first] = _ZERO + digits // 10**8
+    out[place + 1] = _POINT
+    high, low = digits // 10**4 % 10**4, digits % 10**4
+    for k in range(4):
+        out[second + k], out[second + 4 + k] = _DIGITS[high, k], _DIGITS[low, k]
+    place = second + 8 - (_FINAL_ZEROS[low] if low else 4 + _FINAL_ZEROS[high])
+    place -= out[place - 1] == _POINT
+    if is_small | (exponent == 0):
+        return place
     out[place], out[place + 1] = _E, _MINUS if exponent < 0 else _PLUS
-    return _write_digits(out, place + 2, abs(exponent), 2, 2)
+    out[place + 2], out[place + 3] = _DIGITS[abs(exponent), 2], _DIGITS[abs(exponent), 3]
+    return place + 4
 
 
 @kernel

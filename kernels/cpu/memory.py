@@ -37,18 +37,21 @@ def advance(_: Any, start: Any, offset: Any) -> Any:
     return start(start, types.intp), build
 
 
-@intrinsic
-def prefetch(_: Any, start: Any, offset: Any) -> Any:
-    """Start fetching a cache line that is about to be written. No address can fault."""
+def _prefetcher(for_writing: bool) -> Any:
+    """A function that starts fetching the cache line of start[offset]. No address can fault."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [_BYTES, _INT32, _INT32, _INT32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         address = builder.bitcast(builder.gep(args[0], [args[1]]), _BYTES)
-        for_writing, all_cache_levels, as_data = _INT32(1), _INT32(3), _INT32(1)
-        builder.call(function, [address, for_writing, all_cache_levels, as_data])
+        all_cache_levels, as_data = _INT32(3), _INT32(1)
+        builder.call(function, [address, _INT32(int(for_writing)), all_cache_levels, as_data])
 
-    return types.void(start, types.intp), build
+    return intrinsic(lambda _, start, offset: (types.void(start, types.intp), build))
+
+
+prefetch = _prefetcher(for_writing=False)
+prefetch_to_write = _prefetcher(for_writing=True)  # Also takes the line from other cores.
 
 
 @intrinsic

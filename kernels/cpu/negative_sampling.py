@@ -13,7 +13,7 @@ import numpy as np
 from xpnlp.backend import HostArray
 from xpnlp.kernels.cpu.jit import inlined, kernel
 from xpnlp.kernels.cpu.logistic import logistic_loss
-from xpnlp.kernels.cpu.memory import Pointer, advance, pointer, prefetch
+from xpnlp.kernels.cpu.memory import Pointer, advance, pointer, prefetch_to_write
 from xpnlp.kernels.cpu.rows import aligned_zeros, panel_width
 from xpnlp.kernels.cpu.simd import (
     LANES,
@@ -131,7 +131,7 @@ def _add_row(
 @inlined
 def _prefetch_row(table: Pointer, row: int, width: int) -> None:
     for column in range(0, width, LANES):
-        prefetch(table, row * width + column)
+        prefetch_to_write(table, row * width + column)
 
 
 @inlined

@@ -8,12 +8,12 @@ import numpy as np
 
 from xpnlp.backend import HostArray
 from xpnlp.kernels.cpu.jit import kernel
-from xpnlp.kernels.cpu.memory import CACHE_LINE, advance, pointer, prefetch
+from xpnlp.kernels.cpu.memory import CACHE_LINE, advance, pointer, prefetch, prefetch_to_write
 from xpnlp.threads import available_cores, run_shares
 
 _BYTES_PER_THREAD = 1 << 22  # Less than this is added sooner than a thread starts.
 _SAMPLE = 1024
-_LOOK_AHEAD = 8
+_LOOK_AHEAD = 16
 
 
 def scatter_add(table: HostArray, ids: HostArray, rows: HostArray) -> None:
@@ -41,7 +41,7 @@ def _add_range(table: HostArray, ids: HostArray, rows: HostArray, low: int, high
         ahead = owned[min(k + _LOOK_AHEAD, count - 1)]
         for column in range(0, width, CACHE_LINE // table.itemsize):
             prefetch(pointer(rows), ahead * width + column)
-            prefetch(pointer(table), ids[ahead] * width + column)
+            prefetch_to_write(pointer(table), ids[ahead] * width + column)
         target = advance(pointer(table), ids[owned[k]] * width)
         source = advance(pointer(rows), owned[k] * width)
         for column in range(width):

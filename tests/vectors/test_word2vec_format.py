@@ -63,7 +63,7 @@ def test_numbers_are_written_short_and_python_reads_them_back(tmp_path):
     vector = np.concatenate([np.float32(edges), noise.view(np.float32)])
     make_vectors(["w"], [vector]).save_word2vec_format(tmp_path / "file", write_header=False)
     _, *numbers = (tmp_path / "file").read_text().split()
-    assert numbers[:7] == ["0.5", "-0", "1e-05", "0.0001", "1e+02", "12.5", "0.1"]
+    assert numbers[:7] == ["0.5", "-0", "1e-05", "0.0001", "1e+02", "1.25e+01", "0.1"]
     assert np.float32([float(number) for number in numbers]).tobytes() == vector.tobytes()
 
 

@@ -56,10 +56,17 @@ class QueryableVectors(VectorTable):
         """
         query, asked = self._query(positive, negative)
         span = slice(restrict_vocab) if restrict_vocab else slice(clip_start, clip_end or None)
+        if among is not None and topn is not None:
+            return self._neighbours(query[None], [asked], topn, span, among)[0]
+        rows = span if among is None else self._rows(among)
+        cosines = self.fill_norms().cosines(query[None], rows)[0]
+        return self._best(cosines, asked, topn, range(len(self))[span])
+
+    def _best(self, scores: HostArray, asked: set[int], topn: int | None, rows: range) -> Any:
         if topn is None:
-            rows = span if among is None else self._rows(among)
-            return self.fill_norms().cosines(query[None], rows)[0]
-        return self._neighbours(query[None], [asked], topn, span, among)[0]
+            return scores
+        best = [i for i in best_first(scores, topn + len(asked)) if rows[i] not in asked]
+        return [(self.index_to_key[rows[i]], float(scores[i])) for i in best[: max(topn, 0)]]
 
     def most_similar_batch(
         self,
@@ -146,10 +153,7 @@ class QueryableVectors(VectorTable):
         cosines = self.fill_norms().cosines(np.stack(terms), slice(restrict_vocab or None))
         shifted = (1 + cosines) / 2
         scores = shifted[: len(above)].prod(axis=0) / (shifted[len(above) :].prod(axis=0) + 1e-6)
-        if topn is None:
-            return scores
-        best = [row for row in best_first(scores, topn + len(asked)) if row not in asked]
-        return [(self.index_to_key[row], float(scores[row])) for row in best[: max(topn, 0)]]
+        return self._best(scores, asked, topn, range(len(scores)))
 
     def _as_vector(self, term: Any, norm: bool = False) -> HostArray:
         if isinstance(term, KEY_TYPES):

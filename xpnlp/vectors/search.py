@@ -97,7 +97,14 @@ def _candidates(xp: Namespace, scores: Array, count: int) -> Array:
 
 def best_first(scores: HostArray, count: int) -> list[int]:
     """The places of the `count` highest scores, highest first."""
-    if count <= 0 or len(scores) == 0:
+    if count <= 0:
         return []
-    top = _highest(np, scores[None], count)[0]
-    return top[np.lexsort((top, -scores[top]))].tolist()
+    groups = len(scores) // _GROUP
+    floor = -np.inf
+    if (
+        groups >= count
+    ):  # The maxima of `count` groups are `count` scores, so the best reach theirs.
+        maxima = scores[: groups * _GROUP].reshape(_GROUP, groups).max(axis=0)
+        floor = np.partition(maxima, groups - count)[groups - count]
+    top = np.flatnonzero(scores >= floor)
+    return top[np.argsort(-scores[top], kind="stable")[:count]].tolist()

@@ -166,5 +166,5 @@ class VectorTable:
 
 def unit(vectors: HostArray) -> HostArray:
     """Scale the last axis to length 1. A zero vector stays zero."""
-    norms = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))[..., None]
-    return vectors / np.where(norms > 0, norms, 1)
+    norms = np.sqrt(np.vecdot(vectors, vectors, keepdims=True))
+    return vectors / (norms + (norms == 0))
