@@ -111,6 +111,7 @@ table.get()
 """
 
 
+@pytest.mark.gpu
 def test_a_bad_id_on_the_device_trips_an_assertion(request):
     if HAS_GPU:  # The assertion ends all use of the GPU by its process.
         run = subprocess.run([sys.executable, "-c", BAD_ID_ON_DEVICE], capture_output=True)

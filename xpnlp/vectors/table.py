@@ -166,5 +166,5 @@ class VectorTable:
 
 def unit(vectors: HostArray) -> HostArray:
     """Scale the last axis to length 1. A zero vector stays zero."""
-    norms = np.sqrt(np.vecdot(vectors, vectors, keepdims=True))
+    norms = np.sqrt(np.vecdot(vectors, vectors))[..., None]
     return vectors / (norms + (norms == 0))
