@@ -43,3 +43,10 @@ def as_key(token: Any) -> Key:
     if isinstance(token, Integral):
         return int(token)
     raise InputError(f"tokens must be strings or integers, but one is {token!r:.40}")
+
+
+def check_encoding(encoding: str) -> None:
+    try:
+        "".encode(encoding)  # Also refuses codecs that are not for text, such as base64.
+    except LookupError:
+        raise InputError(f"unknown encoding {encoding!r}; try utf-8, gbk or latin-1") from None

@@ -8,7 +8,7 @@ from typing import Any
 from xpnlp.errors import InputError, import_extra
 from xpnlp.files import replacing
 
-_SUFFIXES = (".png", ".svg", ".pdf", ".jpg")
+_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _BUNDLED_FONT = "DejaVu Sans"
 
 

@@ -109,6 +109,7 @@ class Thesaurus:
 
     def related(self, word: str, relation: str) -> list[str]:
         """The words of `Sense.related`, over all of a word's senses."""
+        check_choice("relation", relation, _RELATIONS)
         return _other_words(
             word, (s for sense in self.senses(word) for s in sense.related(relation))
         )

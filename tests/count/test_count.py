@@ -129,3 +129,13 @@ def test_what_cannot_work_is_refused(text, options, message):
 def test_a_large_matrix_is_never_made_dense():
     with pytest.raises(InputError, match="too large"):
         svd(sparse.eye_array(50_000), 2, method="exact")
+
+
+def test_repeated_entries_of_a_matrix_built_by_hand_add_up():
+    assert pmi(sparse.csr_array(([1, 1], [0, 0], [0, 2, 2]), shape=(2, 2)))[0, 0] == 0
+
+
+def test_randomized_svd_keeps_directions_far_smaller_than_the_first():
+    sizes = np.float32([1e5, 100, 3, 1])
+    matrix = sparse.diags_array(np.pad(sizes, (0, 50)))
+    np.testing.assert_allclose(svd(matrix, 4, method="randomized")[1], sizes, rtol=1e-3)

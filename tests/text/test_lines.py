@@ -15,6 +15,8 @@ def test_line_sentence_agrees_with_gensim(tmp_path, monkeypatch, options):
     ours = LineSentence(path, **options)
     expected = list(gensim.models.word2vec.LineSentence(str(path), **options))
     assert list(ours) == list(ours) == expected
+    with path.open("rb") as file:
+        assert list(LineSentence(file, **options)) == expected
     model = Word2Vec(min_count=1)
     model.build_vocab(ours)
     assert (model.corpus_count, model.corpus_total_words) == (

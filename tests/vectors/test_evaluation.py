@@ -94,11 +94,21 @@ def test_analogies_however_saved(read, style):
         ("a,b,1\nc,d,2\ne,f,nan\n", "line 3"),
         ("a b c d\ne f g\n", "line 2: expected four words"),
         ("", "no line"),
+        ("w1,w2,score\na,b,\nc,d,2\ne,f,3\n", "line 2"),
+        ("a,b,n/a\nc,d,2\ne,f,3\n", "line 1"),
+        (": s\na b c\ne f g h\n", "line 2"),
+        ("id,w1,w2,score\nq1,cat,dog,7\nq2,a,b,1\n", "no line that starts with two words"),
     ],
 )
 def test_a_bad_line_is_refused_rather_than_skipped(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+def test_numbers_and_quotes_can_be_words(read):
+    assert read("101\t202\t0.5\t3\n7\t8\t1\t3\n")[0] == Pair("101", "202", 0.5)
+    assert read(": s\none 1 two 2\n") == [Analogy("s", ("one", "1", "two", "2"))]
+    assert read('"\tquote\t３．５\na\tb\t1\n')[0] == Pair('"', "quote", 3.5)
 
 
 @settings(max_examples=300)

@@ -40,6 +40,11 @@ QUERIES = [
     "doesnt_match(['w1', 'w2', 'unknown', 'w3', 'w4'])",
     "get_vector('w1', norm=True)",
     "get_normed_vectors()",
+    "most_similar(v.astype(int))",
+    "cosine_similarities(v, wv.vectors)",
+    "init_sims() or wv.norms",
+    "init_sims(replace=True) or wv.vectors",
+    "set_vecattr('w1', 'count', 5) or wv.get_vecattr('w1', 'count')",
     "get_mean_vector(['w1', 'unknown', v], [1, 2, -3])",
     "get_mean_vector(['w1', 'w2'], pre_normalize=False, post_normalize=True)",
     "__getitem__(['w3', 'w1'])",
@@ -173,3 +178,24 @@ def test_alignment_undoes_a_rotation_and_finds_the_word_that_moved():
     assert (word, distance > 1.9, runner_up < 0.1) == ("w9", True, True)
     with pytest.raises(InputError, match="share 3 words"):
         align(make_vectors(KEYS[:3], VECTORS[:3]), target)
+
+
+def test_a_table_that_a_script_trims_is_saved_only_when_it_is_consistent(tmp_path):
+    wv = make_vectors(KEYS[:40], VECTORS[:40])
+    wv.add_vectors(KEYS[40:], VECTORS[40:])
+    wv.index_to_key, wv.key_to_index = KEYS[45:], {key: n for n, key in enumerate(KEYS[45:])}
+    for save in (wv.save, wv.save_word2vec_format):
+        with pytest.raises(InputError, match="5 keys but 50 vectors"):
+            save(tmp_path / "file")
+    wv.vectors = wv.vectors[45:]
+    wv.add_vector("w0", VECTORS[0])
+    wv.save(tmp_path / "file")
+    np.testing.assert_array_equal(
+        KeyedVectors.load(tmp_path / "file").vectors, VECTORS[[*range(45, 50), 0]]
+    )
+
+
+def test_a_bare_word_is_not_taken_for_its_letters():
+    wv = make_vectors(["a", "b", "ab"], np.eye(3))
+    assert wv.most_similar("a", among="ab") == [("ab", 0)]
+    assert wv.most_similar_batch("a", "ab") == [[("b", 0)]]

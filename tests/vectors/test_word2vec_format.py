@@ -70,7 +70,7 @@ def test_numbers_are_written_short_and_python_reads_them_back(tmp_path):
 WRITERS = {
     "gensim text": TEXT,
     "word2vec.c and fastText": TEXT.replace("\n", " \n"),
-    "GloVe": "\n".join(LINES),
+    "GloVe": "\n".join(LINES) + "\n",
     "mark, CRLF and a blank last line": "\ufeff" + TEXT.replace("\n", "\r\n") + "\r\n",
     "gzip": gzip.compress(TEXT.encode()),
     "word2vec.c binary": binary(),
@@ -92,6 +92,11 @@ def test_words_with_spaces_are_kept_whole_and_a_repeat_is_dropped(load):
     assert (wv.index_to_key, wv.vectors[:, 0].tolist()) == (["a", ". . .", "7"], [1, 3, 8])
 
 
+def test_a_file_that_may_be_cut_in_its_last_number_gets_a_warning(load):
+    with pytest.warns(UserWarning, match="no line end"):
+        assert load("a 1 2\nto infinity 3 4.").index_to_key == ["a", "to infinity"]
+
+
 BAD = {
     "short row": (TEXT.replace(" 3E+10", ""), "row 2: expected a word and 3 numbers, but found 2"),
     "long row": (TEXT.replace("3E+10", "3 4"), "row 2: expected a word and 3 numbers, but found 4"),
@@ -108,6 +113,8 @@ BAD = {
     "fastText": ((793712314).to_bytes(4, "little") + b"\x0c\0\0\0", "fastText"),
     "prose": ("just some words\n", "not a file of vectors"),
     "empty": ("", "empty"),
+    "CR alone": (TEXT.replace("\n", "\r"), "CR alone"),
+    "short first row": ("2 2\nabc york 0.5\nb 0.3 0.4\n", "row 1: expected a word and 2"),
 }
 
 
@@ -119,7 +126,7 @@ def test_a_bad_file_is_refused_with_its_row(load, fault):
 
 
 @settings(max_examples=400)
-@pytest.mark.filterwarnings("ignore:.*repeat a word")
+@pytest.mark.filterwarnings("ignore:.*(repeat a word|no line end)")
 @given(
     st.sampled_from(sorted(WRITERS)), st.integers(0, 99), st.integers(0, 9), st.binary(max_size=3)
 )
@@ -145,6 +152,7 @@ def test_the_wrong_format_named_is_refused_and_unicode_errors_is_honoured(load):
     ("keys", "value", "message"),
     [
         (["new york", "b"], 1, "cannot hold the key 'new york'"),
+        (["a\t", "b"], 1, "cannot hold the key"),
         (["", "b"], 1, "cannot hold the key ''"),
         ([1, "1"], 1, "both as a number and as a string"),
         (["a", "b"], np.nan, "NaN"),

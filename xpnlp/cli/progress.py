@@ -30,7 +30,7 @@ class _Display:
 
     def update(self, state: Progress) -> None:
         now = perf_counter()
-        if self.first is None or self.first.total_words != state.total_words:
+        if not (self.first and self.first.words and self.first.total_words == state.total_words):
             self.first, self.started = state, now
         figures = [f"{state.words:,} words"] if state.total_words is None else []
         if state.words > self.first.words:

@@ -139,6 +139,8 @@ def plot(
     """Draw labelled words in two dimensions."""
     from xpnlp import plot_words
 
+    if neighbours and not words:
+        raise InputError("--neighbours needs words to find the neighbours of")
     wv = _load(vectors, "numpy")
     keys = [_as_key(wv, word) for word in words or []]
     if neighbours:

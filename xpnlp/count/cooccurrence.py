@@ -88,4 +88,5 @@ def cooccurrence(
     assert matrix is not None, "an empty corpus is refused on reading"
     if weighting == "sentence":
         matrix.data[:] = 1
+    matrix.has_distinct_entries = True  # For `pmi`. SciPy's own flag also promises an order.
     return Cooccurrence(matrix, [corpus.keys[id_] for id_ in chosen.tolist()], counts)

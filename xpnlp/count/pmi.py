@@ -24,6 +24,8 @@ def pmi(matrix: Any, smoothing: float = 0.75, shift: float = 1.0) -> Any:
     """
     check_pmi_settings(smoothing, shift)
     counts = sparse.csr_array(matrix, dtype=np.float32, copy=True)
+    if not getattr(matrix, "has_distinct_entries", False):  # Summing sorts every row first.
+        counts.sum_duplicates()
     counts.eliminate_zeros()
     if not all_finite(counts.data) or counts.data.min(initial=0) < 0:
         raise InputError("counts must be finite and not negative")

@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from xpnlp.backend import Array, HostArray, Namespace, get_namespace, resolve_backend, to_host
+from xpnlp.backend import (
+    Array,
+    HostArray,
+    Namespace,
+    all_finite,
+    get_namespace,
+    resolve_backend,
+    to_host,
+)
 from xpnlp.checks import check_choice, checked_number, checked_workers
 from xpnlp.errors import InputError
 from xpnlp.ops.sparse import multiplier
@@ -33,6 +41,8 @@ def svd(
     by it, and gets closer with more `iterations`. "auto" is exact up to 1,000 x 1,000.
     """
     matrix = sparse.csr_array(matrix, dtype=np.float32)
+    if not all_finite(matrix.data):
+        raise InputError("there is NaN or infinity in the matrix")
     rank = checked_number("rank", rank, int, 1, min(matrix.shape))
     iterations = checked_number("iterations", iterations, int, 0, inf)
     check_choice("method", method, METHODS)
@@ -70,11 +80,12 @@ def _randomized(
 def _thin_svd(xp: Namespace, tall: Array) -> tuple[Array, Array, Array]:
     """U, S and V of a tall matrix, from the small tall.T @ tall: two products in place of a QR.
 
-    That squares the condition number, so directions under a thousandth of the first become zero.
+    That squares the condition number, so it is done in float64.
     """
-    squares, v = np.linalg.eigh(to_host(tall.T @ tall).astype(np.float64))
+    tall = xp.astype(tall, xp.float64)
+    squares, v = np.linalg.eigh(to_host(tall.T @ tall))
     squares, v = squares[::-1], v[:, ::-1]
-    s = np.sqrt(np.where(squares > 1e-6 * squares[0], squares, 0))
-    scaled = v / np.where(s > 0, s, np.inf)
-    scaled, s, v = (xp.asarray(np.ascontiguousarray(x, np.float32)) for x in (scaled, s, v))
-    return tall @ scaled, s, v
+    s = np.sqrt(np.where(squares > 1e-14 * squares[0], squares, 0))  # Below that is rounding.
+    u = tall @ xp.asarray(v / np.where(s > 0, s, np.inf))
+    s, v = (xp.asarray(np.ascontiguousarray(x, np.float32)) for x in (s, v))
+    return xp.astype(u, xp.float32), s, v

@@ -14,5 +14,6 @@ def multiplier(matrix: Any, backend: str, workers: int) -> Callable[[Array], Arr
     import cupy
     from cupyx.scipy.sparse import csr_matrix
 
+    matrix = matrix.sorted_indices()  # CuPy would sort it on the device, in several copies.
     parts = tuple(map(cupy.asarray, (matrix.data, matrix.indices, matrix.indptr)))
     return csr_matrix(parts, shape=matrix.shape).__matmul__

@@ -58,7 +58,7 @@ def files_of(sentences: Sentences | None, corpus_file: Paths | None) -> list[str
     """The files that a pair of corpus arguments comes to, or None if it is an iterable."""
     if (sentences is None) == (corpus_file is None):
         raise InputError("give either sentences or corpus_file, and not both")
-    if type(sentences) is LineSentence and sentences.is_whole:
+    if type(sentences) is LineSentence and sentences.is_whole_files:
         corpus_file = sentences.source
     return None if corpus_file is None else list_files(corpus_file)
 

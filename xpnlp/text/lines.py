@@ -1,12 +1,12 @@
 """gensim's two helpers for turning text into token lists."""
 
-import os
 import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import chain, islice
+from typing import Any
 
-from xpnlp.text.sources import Paths, list_files, read_text
+from xpnlp.text.sources import list_files, read_text
 from xpnlp.text.tokenizers import get_tokenizer
 
 _LETTERS = re.compile(r"[^\W\d]+")
@@ -15,18 +15,18 @@ _LETTERS = re.compile(r"[^\W\d]+")
 class LineSentence:
     """The token lists of a file's lines, as often as they are asked for.
 
-    It takes whatever `corpus_file` does, and as a model's corpus it is read just as fast.
+    It takes an open file, or whatever `corpus_file` does, which a model then reads just as fast.
     """
 
     def __init__(
-        self, source: Paths, max_sentence_length: int | None = None, limit: int | None = None
+        self, source: Any, max_sentence_length: int | None = None, limit: int | None = None
     ) -> None:
-        self.source = source if isinstance(source, str | os.PathLike) else list_files(source)
-        self.max_sentence_length, self.limit = max_sentence_length, limit
+        self.source, self.max_sentence_length, self.limit = source, max_sentence_length, limit
 
     @property
-    def is_whole(self) -> bool:
-        return self.max_sentence_length is None and self.limit is None
+    def is_whole_files(self) -> bool:
+        is_whole = self.max_sentence_length is None and self.limit is None
+        return is_whole and not hasattr(self.source, "read")
 
     def __iter__(self) -> Iterator[list[str]]:
         for tokens in islice(self._lines(), self.limit):
@@ -35,6 +35,11 @@ class LineSentence:
 
     def _lines(self) -> Iterator[list[str]]:
         tokenizer = get_tokenizer("whitespace")
+        if hasattr(self.source, "read"):
+            self.source.seek(0)
+            for line in self.source:
+                yield tokenizer.tokenize(line.decode() if isinstance(line, bytes) else line)
+            return
         tokens: list[str] = []
         for file in list_files(self.source):
             for block in tokenizer.blocks(chain(read_text(file, "utf-8"), "\n")):

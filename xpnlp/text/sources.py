@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 import webencodings
 
+from xpnlp.checks import check_encoding
 from xpnlp.errors import InputError
 from xpnlp.files import PathLike, read_blocks
 
@@ -49,11 +50,8 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[str]:
 
 def read_text(path: str, encoding: str) -> Iterator[str]:
     """Yield a file's text in pieces. A byte-order mark overrides `encoding`."""
-    try:
-        codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
-        "".encode(encoding)  # Refuses codecs that are not for text, such as base64.
-    except LookupError:
-        raise InputError(f"unknown encoding {encoding!r}; try utf-8, gbk or latin-1") from None
+    check_encoding(encoding)
+    codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
     decoder = webencodings.IncrementalDecoder(codec, errors="strict")
     name = "standard input" if path == STANDARD_INPUT else path
     remedy = "name the file's encoding, such as --encoding gbk or --encoding latin-1"

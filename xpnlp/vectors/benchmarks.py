@@ -2,13 +2,15 @@
 
 import csv
 import re
-from collections.abc import Iterator
 from math import isfinite
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from xpnlp.errors import InputError
 from xpnlp.files import PathLike
 from xpnlp.text.sources import read_text
+
+_NO_VALUE = re.compile(r"nan|n/?a|null|none|-+|#.+", re.IGNORECASE)
 
 
 class Pair(NamedTuple):
@@ -30,10 +32,11 @@ class _Row(NamedTuple):
 
 
 def read_benchmark(path: PathLike, encoding: str = "utf-8") -> list[Pair] | list[Analogy]:
-    """A file holds pairs if most of its rows have a number after two words."""
+    """A file holds pairs if it has no sections and most rows have a number after two fields."""
     rows = _read_rows(path, encoding, None)
-    scored = sum(_pair(row.fields) is not None for row in rows)
-    return _pairs(path, rows) if 2 * scored >= len(rows) > 0 else _analogies(path, rows)
+    scored = sum(any(_number(field) is not None for field in row.fields[2:]) for row in rows)
+    is_pairs = 2 * scored >= len(rows) > 0 and not any(map(_is_section, rows))
+    return _pairs(path, rows) if is_pairs else _analogies(path, rows)
 
 
 def read_pairs(path: PathLike, encoding: str = "utf-8", delimiter: str | None = None) -> list[Pair]:
@@ -58,7 +61,10 @@ def _read_rows(path: PathLike, encoding: str, delimiter: str | None) -> list[_Ro
     def split(line: str) -> list[str]:
         if delimiter == " " or (delimiter == "\t" and delimiter not in line):
             return line.split()
-        fields = next(csv.reader([line], delimiter=delimiter[0], skipinitialspace=True))
+        quoting: Any = csv.QUOTE_NONE if line.count('"') % 2 else csv.QUOTE_MINIMAL
+        fields = next(
+            csv.reader([line], delimiter=delimiter[0], skipinitialspace=True, quoting=quoting)
+        )
         return [field.strip() for field in fields if field.strip()]
 
     try:
@@ -66,57 +72,68 @@ def _read_rows(path: PathLike, encoding: str, delimiter: str | None) -> list[_Ro
     except csv.Error as error:
         raise InputError(f"{path} is not a benchmark: {error}") from None
     # A table saved by pandas or R starts each row with its number.
-    if 2 * sum(len(row.fields) > 3 and row.fields[0].isdigit() for row in rows) > len(rows):
-        return [_Row(line, fields[fields[0].isdigit() :] or fields) for line, fields in rows]
+    numbers = [row.fields[0] for row in rows if len(row.fields) > 3 and row.fields[0].isdecimal()]
+    counting = (list(map(str, range(start, start + len(numbers)))) for start in (0, 1))
+    if len(numbers) > 1 and 2 * len(numbers) > len(rows) and numbers in counting:
+        return [_Row(line, fields[fields[0].isdecimal() :] or fields) for line, fields in rows]
     return rows
 
 
-def _numbers(fields: list[str]) -> Iterator[float]:
-    for field in fields:
-        try:
-            number = float(field.replace(",", ".").replace("\u2212", "-"))
-        except ValueError:
-            continue
-        if isfinite(number):
-            yield number
+def _is_section(row: _Row) -> bool:
+    return row.fields[0].startswith(":") and len(row.fields) != 4 and _pair(row.fields) is None
+
+
+def _number(field: str) -> float | None:
+    try:
+        number = float(normalize("NFKC", field).replace(",", ".").replace("\u2212", "-"))
+    except ValueError:
+        return None
+    return number if isfinite(number) else None
 
 
 def _pair(fields: list[str]) -> Pair | None:
-    """The score is the first number after the words: SimLex-999 has a part of speech between."""
-    score = next(_numbers(fields[2:]), None)
+    """Two words and a score. SimLex-999 and SimVerb have a part of speech before the score."""
+    scores = fields[3:] if fields[2:3] in (["A"], ["N"], ["V"]) else fields[2:]
+    score = _number(scores[0]) if scores else None
     return None if score is None else Pair(fields[0], fields[1], score)
 
 
 def _pairs(path: PathLike, rows: list[_Row]) -> list[Pair]:
-    pairs: list[Pair] = []
-    width = 0
-    for line, fields in rows:
-        pair = _pair(fields)
-        if pair and (not pairs or len(fields) == width):
-            pairs.append(pair)
-            width = len(fields)
-        elif pairs:  # Before the first pair, it is a title or a header.
-            raise InputError(
-                f"{path}, line {line}: expected two words and a score, in {width} fields as on the "
-                f"lines above, but found {' | '.join(fields)!r:.80}"
-            )
-    if not pairs:
-        raise InputError(f"{path} has no line of two words and a score")
+    first = next((place for place, row in enumerate(rows) if _pair(row.fields)), None)
+    if first is None:
+        raise InputError(f"{path} has no line that starts with two words and a score")
+    width = len(rows[first].fields)
+    # Above the first pair there may be titles and one header, but not a pair that lost its score.
+    alike = [row for row in rows[:first] if len(row.fields) in (width - 1, width)]
+    has_header = any(len(row.fields) == width for row in alike[:-1])
+    if alike and (has_header or _NO_VALUE.fullmatch(alike[-1].fields[-1])):
+        first = rows.index(alike[-1])
+    pairs = []
+    for row in rows[first:]:
+        pair = _pair(row.fields)
+        if pair is None or len(row.fields) != width:
+            raise _unexpected(path, row, f"two words and a score, in {width} fields")
+        pairs.append(pair)
     return pairs
 
 
 def _analogies(path: PathLike, rows: list[_Row]) -> list[Analogy]:
-    analogies: list[Analogy] = []
-    section = ""
-    for line, fields in rows:
-        if fields[0].startswith(":"):
-            section = " ".join(fields).lstrip(": ")
-        elif len(fields) == 4:
-            analogies.append(Analogy(section, tuple(fields)))
-        elif analogies:
-            raise InputError(
-                f"{path}, line {line}: expected four words, but found {' | '.join(fields)!r:.80}"
-            )
+    # Titles may stand above the first section or, if there is none, above the first question.
+    starts = [place for place, row in enumerate(rows) if _is_section(row)]
+    starts = starts or [place for place, row in enumerate(rows) if len(row.fields) == 4]
+    analogies, section = [], ""
+    for row in rows[starts[0] :] if starts else []:
+        if _is_section(row):
+            section = " ".join(row.fields).lstrip(": ")
+        elif len(row.fields) == 4:
+            analogies.append(Analogy(section, tuple(row.fields)))
+        else:
+            raise _unexpected(path, row, "four words")
     if not analogies:
         raise InputError(f"{path} has no line of two words and a score, or of four words")
     return analogies
+
+
+def _unexpected(path: PathLike, row: _Row, expected: str) -> InputError:
+    found = " | ".join(row.fields)
+    return InputError(f"{path}, line {row.line}: expected {expected}, but found {found!r:.80}")

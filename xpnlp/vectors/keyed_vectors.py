@@ -50,6 +50,7 @@ class KeyedVectors(QueryableVectors):
         """Write word2vec's text format, or its binary one: by default, if the name ends in .bin."""
         from xpnlp.vectors.word2vec_writer import write_word2vec  # It imports Numba.
 
+        self.check_consistent()
         if binary is None:
             binary = _BINARY_BY_SUFFIX.get(format_suffix(fname), False)
         write_word2vec(fname, self.index_to_key, self.vectors, binary, write_header)
@@ -89,6 +90,7 @@ class KeyedVectors(QueryableVectors):
         return cls.from_saved(saved, backend)
 
     def to_tensors(self) -> dict[str, HostArray]:
+        self.check_consistent()
         vectors = np.asarray(self.vectors, dtype=np.float32)
         return {"vectors": vectors, "counts": self.counts, **storage.pack_keys(self.index_to_key)}
 

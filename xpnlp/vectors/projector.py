@@ -20,6 +20,7 @@ def export_projector(wv: VectorTable, folder: PathLike) -> None:
 
     Its tensor.tsv and metadata.tsv also upload to projector.tensorflow.org.
     """
+    wv.check_consistent()
     folder = Path(folder)
     folder.mkdir(exist_ok=True)
     vectors = np.ascontiguousarray(wv.vectors, dtype=np.float32)

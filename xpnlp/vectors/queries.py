@@ -1,12 +1,13 @@
 """Questions about similarity, with gensim's names."""
 
 from collections.abc import Iterable, Sequence
+from math import inf
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from xpnlp.backend import HostArray, get_namespace
-from xpnlp.checks import Key
+from xpnlp.checks import Key, checked_number
 from xpnlp.errors import InputError
 from xpnlp.vectors.search import Search, best_first
 from xpnlp.vectors.table import KEY_TYPES, VectorTable, unit
@@ -37,6 +38,20 @@ class QueryableVectors(VectorTable):
         if force or self._search is None or self._search.source is not self.vectors:
             self._search = Search(get_namespace(self.backend), self.vectors)
         return self._search
+
+    @property
+    def norms(self) -> HostArray:
+        return np.linalg.norm(self.vectors, axis=1)
+
+    def init_sims(self, replace: bool = False) -> None:
+        """gensim's older name for `fill_norms` or, with `replace`, `unit_normalize_all`."""
+        if replace:
+            self.unit_normalize_all()
+        self.forget_norms()
+
+    @staticmethod
+    def cosine_similarities(vector_1: HostArray, vectors_all: HostArray) -> HostArray:
+        return unit(np.asarray(vectors_all)) @ unit(np.asarray(vector_1))
 
     def most_similar(
         self,
@@ -78,8 +93,8 @@ class QueryableVectors(VectorTable):
         among: Iterable[Key] | None = None,
     ) -> list[Neighbours]:
         """`most_similar` of each item of `positives` less that of `negatives`, but much faster."""
-        positives = [positives] if isinstance(positives, str) else list(positives)
-        negatives = [None] * len(positives) if negatives is None else list(negatives)
+        positives = _listed(positives)
+        negatives = [None] * len(positives) if negatives is None else _listed(negatives)
         if len(negatives) != len(positives):
             raise InputError(f"there are {len(positives)} positives but {len(negatives)} negatives")
         if not positives:
@@ -99,7 +114,7 @@ class QueryableVectors(VectorTable):
         return query, {self.get_index(term) for term in terms if isinstance(term, KEY_TYPES)}
 
     def _rows(self, keys: Iterable[Key]) -> HostArray:
-        return np.array([self.get_index(key) for key in keys], dtype=np.int64)
+        return np.array([self.get_index(key) for key in _listed(keys)], dtype=np.int64)
 
     def _neighbours(
         self,
@@ -109,7 +124,7 @@ class QueryableVectors(VectorTable):
         span: slice,
         among: Iterable[Key] | None,
     ) -> list[Neighbours]:
-        topn = max(topn, 0)
+        topn = max(checked_number("topn", topn, int, -inf, inf), 0)
         allowed = range(len(self))[span]
         rows: range | HostArray = allowed
         if among is not None:
@@ -174,7 +189,7 @@ class QueryableVectors(VectorTable):
 
     def distances(self, word_or_vector: Any, other_words: Iterable[Key] = ()) -> HostArray:
         """1 less the cosine with each of `other_words`, or with every key if there are none."""
-        among = list(other_words) or None
+        among = _listed(other_words) or None
         return 1 - self.most_similar([self._as_vector(word_or_vector)], topn=None, among=among)
 
     def closer_than(self, key1: Key, key2: Key) -> list[Key]:
@@ -197,11 +212,14 @@ class QueryableVectors(VectorTable):
         return known[int(cosines.argmin())]
 
 
+def _listed(items: Any) -> list[Any]:
+    """A bare word is one item, not its letters."""
+    return [items] if isinstance(items, KEY_TYPES) else list(items)
+
+
 def _terms(terms: Any) -> list[Any]:
-    is_vector = isinstance(terms, np.ndarray) and terms.ndim == 1 and terms.dtype.kind == "f"
-    return (
-        [] if terms is None else [terms] if is_vector or isinstance(terms, KEY_TYPES) else [*terms]
-    )
+    is_vector = isinstance(terms, np.ndarray) and terms.ndim == 1 and terms.dtype.kind in "fiu"
+    return [] if terms is None else [terms] if is_vector else _listed(terms)
 
 
 def _weighted(terms: Any, weight: float) -> list[tuple[Any, float]]:

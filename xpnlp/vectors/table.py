@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from xpnlp.backend import HostArray, all_finite
-from xpnlp.checks import Key, as_key
+from xpnlp.checks import Key, as_key, check_choice
 from xpnlp.errors import InputError, UnknownKeyError
 
 KEY_TYPES = (str, int, np.integer)
@@ -20,11 +20,22 @@ class VectorTable:
         self.index_to_key: list[Key] = []
         self.key_to_index: dict[Key, int] = {}
         self.vectors: HostArray = np.zeros((0, vector_size), dtype=np.float32)
-        self.counts: HostArray = np.zeros(0, dtype=np.int64)  # 0 where it is not known.
+        self._counts: HostArray = np.zeros(0, dtype=np.int64)
         self.vectors_lockf: HostArray = np.ones(1, dtype=np.float32)  # Training skips rows at 0.
         self.tokenizer: str | None = None
         self._has_integer_keys = False
         self._spare: tuple[HostArray, HostArray] | None = None  # Room behind vectors and counts.
+
+    @property
+    def counts(self) -> HostArray:
+        """0 where a count is not known, as after a script has replaced the keys."""
+        if len(self._counts) != len(self):
+            self._counts = np.zeros(len(self), dtype=np.int64)
+        return self._counts
+
+    @counts.setter
+    def counts(self, counts: HostArray) -> None:
+        self._counts = counts
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}<vector_size={self.vector_size}, {len(self)} keys>"
@@ -71,9 +82,15 @@ class VectorTable:
         return unit(self.vectors)
 
     def get_vecattr(self, key: Key, attr: str) -> int:
-        if attr != "count":
-            raise UnknownKeyError(f"there is no attribute {attr!r}; a key has only a 'count'")
+        check_choice("attr", attr, ["count"])
         return int(self.counts[self.get_index(key)])
+
+    def set_vecattr(self, key: Key, attr: str, val: int) -> None:
+        check_choice("attr", attr, ["count"])
+        self.counts[self.get_index(key)] = val
+
+    def unit_normalize_all(self) -> None:
+        self.vectors = self.get_normed_vectors()
 
     def get_mean_vector(
         self,
@@ -124,13 +141,14 @@ class VectorTable:
         self.append_rows(list(new), vectors[list(new.values())])
 
     def add_vector(self, key: Key, vector: Any) -> int:
-        self[key] = vector
+        self.add_vectors(key, vector)
         return self.get_index(key)
 
     def append_rows(
         self, keys: Sequence[Key], vectors: HostArray, counts: HostArray | None = None
     ) -> None:
         """Add rows for distinct keys that the table lacks. An empty table takes the arrays over."""
+        self.check_consistent()
         counts = np.zeros(len(keys), dtype=np.int64) if counts is None else counts
         old, size = len(self), len(self) + len(keys)
         if old == 0:
@@ -149,12 +167,17 @@ class VectorTable:
     def _room_for(self, size: int) -> tuple[HostArray, HostArray]:
         """Grows by a quarter at a time, so that adding rows one by one takes linear time."""
         spare = self._spare
-        if spare is None or self.vectors.base is not spare[0] or len(spare[0]) < size:
+        starts = self.vectors.ctypes.data, self.counts.ctypes.data  # A script may replace them.
+        if not spare or starts != tuple(a.ctypes.data for a in spare) or len(spare[0]) < size:
             room = size + size // 4
             spare = np.empty((room, self.vector_size), np.float32), np.empty(room, np.int64)
             spare[0][: len(self)], spare[1][: len(self)] = self.vectors, self.counts
         self._spare = spare
         return spare
+
+    def check_consistent(self) -> None:
+        if len(self.vectors) != len(self):
+            raise InputError(f"there are {len(self)} keys but {len(self.vectors)} vectors")
 
     def check_writeable(self) -> None:
         if not self.vectors.flags.writeable:

@@ -12,6 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from xpnlp.backend import HostArray, all_finite
+from xpnlp.checks import check_choice, check_encoding
 from xpnlp.errors import InputError
 from xpnlp.files import PathLike, read_blocks
 from xpnlp.kernels.cpu.decimals import read_rows
@@ -22,7 +23,9 @@ _Rows: TypeAlias = tuple[list[bytes], HostArray]
 
 MAX_ROW_BYTES = 1 << 22
 _BLOCK_BYTES = 1 << 22
+_UNICODE_ERRORS = ("strict", "replace", "ignore", "backslashreplace", "surrogateescape")
 _HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]*\r?\n")
+_ENDS_IN_NUMBER = re.compile(rb"[ \t][-+]?\.?\d[-+.\deE]*$")
 _OTHER_FORMATS = {
     (793712314).to_bytes(4, "little"): "a fastText model; load the .vec file that goes with it",
     **dict.fromkeys(
@@ -47,6 +50,8 @@ def read_word2vec(
     no_header: bool | None,
 ) -> tuple[list[str], HostArray]:
     """The table grows with the rows found, so a false header cannot claim memory."""
+    check_encoding(encoding)
+    check_choice("unicode_errors", unicode_errors, _UNICODE_ERRORS)
     blocks = read_blocks(path, _BLOCK_BYTES)
     head = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
     _refuse_other_formats(path, head)
@@ -76,7 +81,8 @@ def read_word2vec(
     except UnicodeDecodeError as error:
         raise InputError(
             f"{path}, row {len(keys) + 1}: the word {error.object!r:.60} is not valid {encoding}; "
-            'name the right encoding, or pass unicode_errors="replace" if words were cut short'
+            'give encoding, or unicode_errors="replace" if words were cut short (both are '
+            "options of `xpnlp vectors convert`)"
         ) from None
     return _without_repeats(path, keys, vectors)
 
@@ -89,6 +95,8 @@ def _refuse_other_formats(path: PathLike, head: bytes) -> None:
     for magic, what in _OTHER_FORMATS.items():
         if head.startswith(magic):
             raise InputError(f"{path} is {what}")
+    if b"\r" in head.partition(b"\n")[0].strip():
+        raise InputError(f"{path} ends its lines with CR alone; save it with LF or CRLF")
 
 
 def _read_header(
@@ -122,15 +130,14 @@ def _count_numbers(line: bytes) -> int:
 
 
 def _looks_binary(body: bytes, width: int) -> bool:
-    """Text has a first line of numbers, or failing that, no bytes that only floats would have."""
-    if _count_numbers(body.lstrip().partition(b"\n")[0]) >= max(width, 2):
+    """Text starts with lines of numbers or, if those are faulty, has no bytes that floats would."""
+    lines = body[:MAX_ROW_BYTES].lstrip().split(b"\n", 2)[:2]
+    if any(_count_numbers(line) >= max(width, 2) for line in lines):
         return False
-    first_vector = body.partition(b" ")[2][: 4 * width]
     if re.search(rb"[\0-\x08\x0e-\x1f]", body[: 4096 + 4 * width]):
         return True
-    return not re.fullmatch(rb"[\t\r -~]*", first_vector.partition(b"\n")[0]) or not re.match(
-        rb"\s*[-+.\dniNI]", first_vector
-    )
+    first_vector = body.partition(b" ")[2][: 4 * width].partition(b"\n")[0]
+    return not re.fullmatch(rb"\s*[-+.\dniNI][\t\r -~]*", first_vector)
 
 
 def _text(blocks: Iterable[bytes], width: int) -> Iterator[_Rows]:
@@ -141,7 +148,10 @@ def _text(blocks: Iterable[bytes], width: int) -> Iterator[_Rows]:
             yield lines + newline
             if len(rest) > MAX_ROW_BYTES:
                 break
-        yield rest + b"\n"
+        if rest.strip():
+            problem = "the last row has no line end; if the file was cut, its last number is wrong"
+            warnings.warn(problem, stacklevel=1)
+            yield rest + b"\n"
 
     def parse(data: bytes) -> tuple[_Rows, str | None]:
         text = np.frombuffer(data, dtype=np.uint8)
@@ -155,7 +165,7 @@ def _text(blocks: Iterable[bytes], width: int) -> Iterator[_Rows]:
         bounds = zip(starts[:good].tolist(), key_ends.tolist(), strict=False)
         words = [data[start:end].rstrip(b" \t") or b" " for start, end in bounds]
         # A word may hold a space, but one that ends in a number is a row that is too long.
-        good = next((i for i, w in enumerate(words) if b" " in w and _count_numbers(w)), good)
+        good = next((i for i, w in enumerate(words) if _ENDS_IN_NUMBER.search(w)), good)
         problem = _diagnose(data[starts[good] : ends[good]], width) if good < len(starts) else None
         return (words[:good], vectors[:good]), problem
 

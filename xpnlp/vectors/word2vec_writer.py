@@ -15,7 +15,7 @@ from xpnlp.kernels.cpu.decimals import MAX_NUMBER_BYTES, write_rows
 from xpnlp.threads import available_cores, map_ahead
 
 _BLOCK_NUMBERS = 1 << 17
-_UNWRITABLE = re.compile("[ \n\r\ud800-\udfff]|^$")
+_UNWRITABLE = re.compile("[ \t\n\r\ud800-\udfff]|^\ufeff|^$")
 
 
 def write_word2vec(

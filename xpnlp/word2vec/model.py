@@ -181,11 +181,14 @@ class Word2Vec(Settings):
         outputs[:old] = self.syn1neg
         self.syn1neg = outputs
 
-    def start_from(self, pretrained: KeyedVectors, freeze: bool | Iterable[Key] = False) -> int:
+    def start_from(
+        self, pretrained: KeyedVectors, freeze: bool | Iterable[Key] | None = False
+    ) -> int:
         """After `build_vocab`, copy the vectors of the words that both have. Returns how many.
 
         Training leaves the words in `freeze` as they are; True means all that were copied.
         """
+        pretrained = getattr(pretrained, "wv", pretrained)  # A whole model will do.
         if pretrained.vector_size != self.vector_size:
             raise InputError(
                 f"the pretrained vectors have size {pretrained.vector_size}, "
@@ -194,15 +197,9 @@ class Word2Vec(Settings):
         shared = [key for key in self.wv.index_to_key if key in pretrained.key_to_index]
         if not shared:
             raise InputError("no word of the vocabulary is pretrained; call build_vocab first")
-        frozen = (
-            shared
-            if freeze is True
-            else [freeze]
-            if isinstance(freeze, str)
-            else ()
-            if freeze is False
-            else freeze
-        )
+        if freeze is None or isinstance(freeze, bool):
+            freeze = shared if freeze else []
+        frozen = [freeze] if isinstance(freeze, str) else freeze
         locks = np.ones(len(self.wv), dtype=np.float32) * self.wv.vectors_lockf
         locks[[self.wv.get_index(key) for key in frozen]] = 0
         self.wv[shared] = pretrained[shared]
