@@ -1,7 +1,7 @@
 """Questions about similarity, with gensim's names."""
 
 from collections.abc import Iterable, Sequence
-from math import inf
+from math import inf, sqrt
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -177,7 +177,8 @@ class QueryableVectors(VectorTable):
 
     def similarity(self, w1: Key, w2: Key) -> float:
         """The cosine of two words' vectors, or 0 if one of them is zero."""
-        return float(self.get_vector(w1, norm=True) @ self.get_vector(w2, norm=True))
+        a, b = self.vectors[self.get_index(w1)], self.vectors[self.get_index(w2)]
+        return float(a @ b) / (sqrt(float(a @ a) * float(b @ b)) or 1)
 
     def n_similarity(self, ws1: Sequence[Key], ws2: Sequence[Key]) -> float:
         """The cosine of the mean vectors of two lists of words. Unknown words are skipped."""

@@ -9,7 +9,8 @@ from xpnlp.backend import HostArray, all_finite
 from xpnlp.checks import Key, as_key, check_choice
 from xpnlp.errors import InputError, UnknownKeyError
 
-KEY_TYPES = (str, int, np.integer)
+_INTEGERS = (int, np.integer)
+KEY_TYPES = (str, *_INTEGERS)
 
 
 class VectorTable:
@@ -47,7 +48,7 @@ class VectorTable:
         return len(self.index_to_key)
 
     def __contains__(self, key: object) -> bool:
-        return self.get_index(key, -1) >= 0
+        return key in self.key_to_index or self._is_row(key)
 
     def __getitem__(self, key_or_keys: Key | Iterable[Key]) -> HostArray:
         if isinstance(key_or_keys, KEY_TYPES):
@@ -62,20 +63,23 @@ class VectorTable:
 
     def get_index(self, key: Any, default: int | None = None) -> int:
         """A key's row. Where no key is an integer, an integer stands for that row."""
-        if key in self.key_to_index:
-            return self.key_to_index[key]
-        is_row = isinstance(key, int | np.integer) and 0 <= key < len(self)
-        if is_row and not self._has_integer_keys:
+        row = self.key_to_index.get(key)
+        if row is not None:
+            return row
+        if self._is_row(key):
             return int(key)
         if default is None:
             raise UnknownKeyError(f"{key!r} is not in the vocabulary")
         return default
 
+    def _is_row(self, key: Any) -> bool:
+        return not self._has_integer_keys and isinstance(key, _INTEGERS) and 0 <= key < len(self)
+
     def get_vector(self, key: Any, norm: bool = False) -> HostArray:
         """The vector is read-only, so that `total += wv[word]` cannot change the model."""
         vector = self.vectors[self.get_index(key)]
         vector = unit(vector) if norm else vector
-        vector.flags.writeable = False
+        vector.setflags(write=False)
         return vector
 
     def get_normed_vectors(self) -> HostArray:
