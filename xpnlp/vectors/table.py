@@ -73,7 +73,9 @@ class VectorTable:
         return default
 
     def _is_row(self, key: Any) -> bool:
-        return not self._has_integer_keys and isinstance(key, _INTEGERS) and 0 <= key < len(self)
+        return (
+            not self._has_integer_keys and isinstance(key, _INTEGERS) and 0 <= int(key) < len(self)
+        )
 
     def get_vector(self, key: Any, norm: bool = False) -> HostArray:
         """The vector is read-only, so that `total += wv[word]` cannot change the model."""
