@@ -258,6 +258,7 @@ class Word2Vec(Settings):
             self._call(callbacks, "on_epoch_begin")
             # A callback may read or change the vectors, so then they are copied every epoch.
             if callbacks or epoch == 0:
+                self._check_tables(rows)
                 trainer.load(self.wv.vectors, self.syn1neg, self._frozen_rows())
                 losses = list(self.epoch_losses)
             try:
