@@ -130,7 +130,7 @@ def _analogies(path: PathLike, rows: list[_Row]) -> list[Analogy]:
         else:
             raise _unexpected(path, row, "four words")
     if not analogies:
-        raise InputError(f"{path} has no line of two words and a score, or of four words")
+        raise InputError(f"{path} has no line of two words and then a score, or of four words")
     return analogies
 
 
