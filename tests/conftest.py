@@ -46,11 +46,19 @@ def fake_gpu(monkeypatch):
     """The stand-in and the emulator, even where there is a GPU."""
     pytest.importorskip("cupy", reason="the stand-in takes its names from CuPy")
     from tests.fake_gpu import stand_in
-    from xpnlp.kernels.cuda import negative_sampling, scatter
+    from xpnlp.kernels.cuda import (
+        attention,
+        cross_entropy,
+        fused,
+        negative_sampling,
+        normalize,
+        scatter,
+    )
 
     def forget_the_device():
-        for cached in (cupy_problem, negative_sampling.kernel_for, scatter.kernel_for):
-            cached.cache_clear()
+        cupy_problem.cache_clear()
+        for module in (attention, cross_entropy, fused, negative_sampling, normalize, scatter):
+            module.kernel_for.cache_clear()
 
     for name, module in stand_in.modules().items():
         monkeypatch.setitem(sys.modules, name, module)

@@ -1,12 +1,14 @@
-"""Word vectors on NumPy and CuPy."""
+"""Word vectors, language models and translators on NumPy and CuPy."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from xpnlp import count, datasets, ops
+    from xpnlp import count, datasets, nn, ops, optim, testing, train
     from xpnlp.backend import get_namespace
     from xpnlp.errors import XpnlpError
+    from xpnlp.lm.model import LanguageModel
+    from xpnlp.seq2seq.model import Seq2Seq
     from xpnlp.text.lines import LineSentence, simple_preprocess
     from xpnlp.thesaurus import Thesaurus
     from xpnlp.vectors.align import align, most_changed
@@ -21,7 +23,9 @@ __version__ = "0.1.0"
 __all__ = [
     "CallbackAny2Vec",
     "KeyedVectors",
+    "LanguageModel",
     "LineSentence",
+    "Seq2Seq",
     "Thesaurus",
     "Word2Vec",
     "XpnlpError",
@@ -32,16 +36,22 @@ __all__ = [
     "export_projector",
     "get_namespace",
     "most_changed",
+    "nn",
     "ops",
+    "optim",
     "plot_words",
     "simple_preprocess",
+    "testing",
+    "train",
 ]
 
 # Names load on first use, so that `xpnlp --help` imports neither NumPy nor Numba.
 _HOMES = {
     "CallbackAny2Vec": "xpnlp.word2vec.callbacks",
     "KeyedVectors": "xpnlp.vectors.keyed_vectors",
+    "LanguageModel": "xpnlp.lm.model",
     "LineSentence": "xpnlp.text.lines",
+    "Seq2Seq": "xpnlp.seq2seq.model",
     "Thesaurus": "xpnlp.thesaurus",
     "Word2Vec": "xpnlp.word2vec.model",
     "XpnlpError": "xpnlp.errors",

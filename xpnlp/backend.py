@@ -1,6 +1,7 @@
 """The choice between NumPy and CuPy, and the way from one to the other."""
 
 import os
+import sys
 from functools import cache
 from importlib import import_module
 from math import isfinite
@@ -17,6 +18,7 @@ HostArray: TypeAlias = NDArray[Any]
 Namespace: TypeAlias = Any
 
 BACKENDS = ("auto", "numpy", "cupy")
+_HOST_TYPES = (np.ndarray, np.generic)
 _PROBE = 'extern "C" __global__ void probe(int* flag) { *flag = 1; }'
 
 
@@ -79,11 +81,12 @@ def free_gpu_bytes() -> int:
 
 
 def on_host(array: Array) -> bool:
-    return isinstance(array, np.ndarray)
+    return isinstance(array, _HOST_TYPES)
 
 
 def namespace_of(array: Array) -> Namespace:
-    return get_namespace("numpy" if on_host(array) else "cupy")
+    name = "array_api_compat.numpy" if on_host(array) else "array_api_compat.cupy"
+    return sys.modules.get(name) or import_module(name)
 
 
 def to_host(array: Array) -> HostArray:

@@ -15,6 +15,9 @@ class Progress:
     total_words: int | None = None  # Unknown while reading.
     sentences: int | None = None
     loss: float | None = None  # The mean so far in this epoch.
+    unit: str = "words"
+    seconds_left: float | None = None  # Of a time budget.
+    note: str | None = None  # A result to keep in sight, such as a validation's.
 
 
 Watcher: TypeAlias = Callable[[Progress], None]

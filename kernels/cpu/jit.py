@@ -4,11 +4,15 @@ import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import event
+
+# Any float32 matrix passes as this type. Kernels write through pointers.
+MATRIX = numba.types.Array(numba.float32, 2, "A", readonly=True)
 
 _SOURCES = sorted(Path(__file__).parent.parent.glob("**/*.py"))
 _FINGERPRINT = zlib.crc32(b"".join(source.read_bytes() for source in _SOURCES))
@@ -32,9 +36,29 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled
 
 
+def typed_kernel(*parameters: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A kernel that is compiled once, and not again for each layout of its arrays."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @cache
+        def compiled() -> Any:
+            dispatcher: Any = kernel(function)
+            dispatcher.compile(parameters)
+            dispatcher.disable_compile()
+            return dispatcher
+
+        return lambda *arguments: compiled()(*arguments)
+
+    return decorate
+
+
 # A piece of a kernel: LLVM copies it into its caller, and Python never calls it.
 inlined = numba.njit(
     error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
+# A larger piece, which stays a function. It cannot allocate, and so counts no references.
+subroutine = numba.njit(
+    error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
 )
 
 

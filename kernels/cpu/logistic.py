@@ -1,4 +1,4 @@
-"""The logistic loss on SIMD vectors, with no table and no branch."""
+"""The exponential and its relatives on SIMD vectors, with no table and no branch."""
 
 import math
 
@@ -10,14 +10,25 @@ _SATURATED = 30.0  # Past this, exp(-x) is too small to matter and would lead to
 
 
 @inlined
-def _exp_of_minus(x: Floats) -> Floats:
+def exp_of_minus(x: Floats) -> Floats:
     """exp(-x) for x >= 0, as 2^n exp(r) with |r| <= ln(2) / 2. Relative error under 5e-6."""
-    x = where_less(x, _SATURATED, x, _SATURATED)
-    n = nearest_integer(x * (-1 / _LN2))
-    r = n * -_LN2 - x
+    n = nearest_integer(where_less(x, _SATURATED, x, _SATURATED) * (-1 / _LN2))
+    r = n * -_LN2 - where_less(_SATURATED, x, _SATURATED, x)  # This way round, NaN stays NaN.
     square = r * r
     taylor = (1 + r) + square * ((1 / 2 + r * (1 / 6)) + square * (1 / 24 + r * (1 / 120)))
     return taylor * power_of_two(n)
+
+
+@inlined
+def sigmoid(x: Floats) -> Floats:
+    tail = exp_of_minus(absolute(x))
+    return where_less(x, 0, tail, 1) / (1 + tail)
+
+
+@inlined
+def tanh(x: Floats) -> Floats:
+    tail = exp_of_minus(2 * absolute(x))
+    return where_less(x, 0, tail - 1, 1 - tail) / (1 + tail)
 
 
 @inlined
@@ -32,6 +43,6 @@ def _log1p(x: Floats) -> Floats:
 def logistic_loss(margin: Floats) -> tuple[Floats, Floats]:
     """-log sigmoid(margin), and its downward slope, sigmoid(-margin). NaN gives a NaN loss."""
     size = absolute(margin)
-    tail = _exp_of_minus(size)
+    tail = exp_of_minus(size)
     loss = (size - margin) * 0.5 + _log1p(tail)
     return loss, where_less(margin, 0, 1, tail) / (1 + tail)

@@ -1,4 +1,8 @@
-"""Raw pointers for kernels: no reference counts, and no test for a negative index."""
+"""Raw pointers for kernels: no reference counts, and no test for a negative index.
+
+Numba does not know that two pointers may be the same. It can drop `p[i] = x` as dead code if the
+variable `p` is never used again, so assign through a pointer that is.
+"""
 
 from typing import Any, TypeAlias
 
@@ -25,6 +29,31 @@ def pointer(_: Any, array: Any) -> Any:
         return context.make_array(array)(context, builder, args[0]).data
 
     return types.CPointer(array.dtype)(array), build
+
+
+@intrinsic
+def first_element(_: Any, array: Any) -> Any:
+    """Like `pointer`, for an array with any strides."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    return types.CPointer(array.dtype)(array), build
+
+
+@intrinsic(prefer_literal=True)
+def stack_floats(_: Any, count: Any) -> Any:
+    """Room for a constant number of float32, on a cache line, until the caller returns."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        with builder.goto_entry_block():
+            room = builder.alloca(ir.FloatType(), count.literal_value)
+        room.align = CACHE_LINE
+        return room
+
+    return types.CPointer(types.float32)(count), build
 
 
 @intrinsic

@@ -16,10 +16,10 @@ from numba.extending import intrinsic, models, overload, register_model
 Floats: TypeAlias = Any
 
 LANES = 16  # One cache line, and one AVX-512 register.
-_INT32 = ir.IntType(32)
-_INTEGERS = ir.VectorType(_INT32, LANES)
-_PIECE = ir.VectorType(ir.FloatType(), LANES)
-_FUSE = ("contract",)  # a * b + c may become one instruction. NaN stays NaN.
+INT32 = ir.IntType(32)
+INTEGERS = ir.VectorType(INT32, LANES)
+PIECE = ir.VectorType(ir.FloatType(), LANES)
+FUSE = ("contract",)  # a * b + c may become one instruction. NaN stays NaN.
 
 
 class FloatsType(types.Type):
@@ -27,7 +27,7 @@ class FloatsType(types.Type):
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.llvm = ir.ArrayType(_PIECE, size // LANES)
+        self.llvm = ir.ArrayType(PIECE, size // LANES)
         super().__init__(f"Floats{size}")
 
 
@@ -37,16 +37,21 @@ class _FloatsModel(models.PrimitiveModel):
         super().__init__(manager, kind, kind.llvm)
 
 
-def _shuffle(builder: Any, left: Any, right: Any, lanes: Iterable[int]) -> Any:
-    return builder.shuffle_vector(left, right, _INTEGERS(list(lanes)))
+def shuffle(builder: Any, left: Any, right: Any, lanes: Iterable[int]) -> Any:
+    return builder.shuffle_vector(left, right, INTEGERS(list(lanes)))
 
 
-def _addresses(builder: Any, start: Any, offset: Any, count: int) -> list[Any]:
-    first = builder.bitcast(builder.gep(start, [offset]), _PIECE.as_pointer())
-    return [builder.gep(first, [_INT32(piece)]) for piece in range(count)]
+def repeated(builder: Any, scalar: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, INT32(0))
+    return shuffle(builder, first, first, [0] * LANES)
 
 
-def _lane_by_lane(emit: Callable[..., Any], *kinds: Any) -> Any:
+def addresses(builder: Any, start: Any, offset: Any, count: int) -> list[Any]:
+    first = builder.bitcast(builder.gep(start, [offset]), PIECE.as_pointer())
+    return [builder.gep(first, [INT32(piece)]) for piece in range(count)]
+
+
+def lane_by_lane(emit: Callable[..., Any], *kinds: Any) -> Any:
     """The intrinsic that applies `emit` to each piece. A scalar argument is repeated."""
     result = next(kind for kind in kinds if isinstance(kind, FloatsType))
 
@@ -55,8 +60,7 @@ def _lane_by_lane(emit: Callable[..., Any], *kinds: Any) -> Any:
             if isinstance(kind, FloatsType):
                 return cgutils.unpack_tuple(builder, value)
             scalar = context.cast(builder, value, kind, types.float32)
-            first = builder.insert_element(_PIECE(None), scalar, _INT32(0))
-            return [_shuffle(builder, first, first, [0] * LANES)] * result.llvm.count
+            return [repeated(builder, scalar)] * result.llvm.count
 
         operands = zip(*map(pieces, args, kinds), strict=True)
         return cgutils.pack_array(builder, [emit(builder, *each) for each in operands])
@@ -64,9 +68,9 @@ def _lane_by_lane(emit: Callable[..., Any], *kinds: Any) -> Any:
     return result(*kinds), build
 
 
-def _llvm_function(name: str) -> Callable[..., Any]:
+def llvm_function(name: str) -> Callable[..., Any]:
     def emit(builder: Any, piece: Any) -> Any:
-        kind, full_name = ir.FunctionType(_PIECE, [_PIECE]), f"llvm.{name}.v{LANES}f32"
+        kind, full_name = ir.FunctionType(PIECE, [PIECE]), f"llvm.{name}.v{LANES}f32"
         return builder.call(
             cgutils.get_or_insert_function(builder.module, kind, full_name), [piece]
         )
@@ -76,11 +80,11 @@ def _llvm_function(name: str) -> Callable[..., Any]:
 
 def _define_operator(instruction: str, *operators: Callable[..., Any]) -> None:
     def emit(builder: Any, left: Any, right: Any) -> Any:
-        return getattr(builder, instruction)(left, right, flags=_FUSE)
+        return getattr(builder, instruction)(left, right, flags=FUSE)
 
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
-        return _lane_by_lane(emit, left, right)
+        return lane_by_lane(emit, left, right)
 
     def choose(left, right):  # type: ignore[no-untyped-def]  # Must match the lambda's signature.
         if isinstance(left, FloatsType) or isinstance(right, FloatsType):
@@ -115,7 +119,7 @@ def size_of(_: Any, vector: Any) -> Any:
 def lane_numbers(_: Any) -> Any:
     """0, 1, ..., LANES - 1."""
     kind = FloatsType(LANES)
-    return kind(), lambda *_: kind.llvm([_PIECE([float(lane) for lane in range(LANES)])])
+    return kind(), lambda *_: kind.llvm([PIECE([float(lane) for lane in range(LANES)])])
 
 
 @intrinsic
@@ -123,8 +127,8 @@ def load(_: Any, start: Any, offset: Any, like: Any) -> Any:
     """As many floats as `like` holds, from start[offset] on."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        addresses = _addresses(builder, args[0], args[1], like.llvm.count)
-        return cgutils.pack_array(builder, [builder.load(at, align=4) for at in addresses])
+        places = addresses(builder, args[0], args[1], like.llvm.count)
+        return cgutils.pack_array(builder, [builder.load(at, align=4) for at in places])
 
     return like(start, types.intp, like), build
 
@@ -132,10 +136,62 @@ def load(_: Any, start: Any, offset: Any, like: Any) -> Any:
 @intrinsic
 def store(_: Any, start: Any, offset: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        for piece, address in enumerate(_addresses(builder, args[0], args[1], vector.llvm.count)):
+        for piece, address in enumerate(addresses(builder, args[0], args[1], vector.llvm.count)):
             builder.store(builder.extract_value(args[2], piece), address, align=4)
 
     return types.void(start, types.intp, vector), build
+
+
+def _masked(builder: Any, action: str, count: Any, result: Any, before: Any, after: Any) -> Any:
+    """Call llvm.masked.load or .store on the first `count` lanes, which may be none."""
+    count = builder.select(builder.icmp_signed("<", count, count.type(0)), count.type(0), count)
+    limit = repeated(builder, builder.trunc(count, INT32))
+    mask = builder.icmp_signed("<", INTEGERS(list(range(LANES))), limit)
+    arguments = [*before, INT32(4), mask, *after]
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    name = f"llvm.masked.{action}.v{LANES}f32.p0"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def emit_load_first(builder: Any, address: Any, count: Any, fill: Any) -> Any:
+    result = cgutils.alloca_once(builder, PIECE)
+    is_whole = builder.icmp_signed(">=", count, count.type(LANES))
+    with builder.if_else(is_whole, likely=True) as (whole, part):
+        with whole:
+            builder.store(builder.load(address, align=4), result)
+        with part:
+            builder.store(_masked(builder, "load", count, PIECE, [address], [fill]), result)
+    return builder.load(result)
+
+
+def emit_store_first(builder: Any, address: Any, count: Any, piece: Any) -> None:
+    is_whole = builder.icmp_signed(">=", count, count.type(LANES))
+    with builder.if_else(is_whole, likely=True) as (whole, part):
+        with whole:
+            builder.store(piece, address, align=4)
+        with part:
+            _masked(builder, "store", count, ir.VoidType(), [piece, address], [])
+
+
+@intrinsic
+def load_first(_: Any, start: Any, offset: Any, count: Any, fill: Any) -> Any:
+    """LANES floats, of which at most `count` are read from start[offset] on. The rest are `fill`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        [address] = addresses(builder, args[0], args[1], 1)
+        piece = emit_load_first(builder, address, args[2], repeated(builder, args[3]))
+        return cgutils.pack_array(builder, [piece])
+
+    return FloatsType(LANES)(start, types.intp, types.intp, types.float32), build
+
+
+@intrinsic
+def store_first(_: Any, start: Any, offset: Any, count: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        [address] = addresses(builder, args[0], args[1], 1)
+        emit_store_first(builder, address, args[2], builder.extract_value(args[3], 0))
+
+    return types.void(start, types.intp, types.intp, vector), build
 
 
 @intrinsic
@@ -145,17 +201,17 @@ def where_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     def emit(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", a, b), yes, no)
 
-    return _lane_by_lane(emit, left, right, then, otherwise)
+    return lane_by_lane(emit, left, right, then, otherwise)
 
 
 @intrinsic
 def absolute(_: Any, vector: Any) -> Any:
-    return _lane_by_lane(_llvm_function("fabs"), vector)
+    return lane_by_lane(llvm_function("fabs"), vector)
 
 
 @intrinsic
 def nearest_integer(_: Any, vector: Any) -> Any:
-    return _lane_by_lane(_llvm_function("rint"), vector)
+    return lane_by_lane(llvm_function("rint"), vector)
 
 
 @intrinsic
@@ -163,10 +219,10 @@ def power_of_two(_: Any, exponent: Any) -> Any:
     """2 ** exponent for whole numbers from -126 to 127, built from the bits of a float."""
 
     def emit(builder: Any, piece: Any) -> Any:
-        biased = builder.add(builder.fptosi(piece, _INTEGERS), _INTEGERS([127] * LANES))
-        return builder.bitcast(builder.shl(biased, _INTEGERS([23] * LANES)), _PIECE)
+        biased = builder.add(builder.fptosi(piece, INTEGERS), INTEGERS([127] * LANES))
+        return builder.bitcast(builder.shl(biased, INTEGERS([23] * LANES)), PIECE)
 
-    return _lane_by_lane(emit, exponent)
+    return lane_by_lane(emit, exponent)
 
 
 @intrinsic
@@ -176,7 +232,7 @@ def add_products(_: Any, sums: Any, left: Any, right: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         [total], lefts, rights = (cgutils.unpack_tuple(builder, value) for value in args)
         for a, b in zip(lefts, rights, strict=True):
-            total = builder.fadd(total, builder.fmul(a, b, flags=_FUSE), flags=_FUSE)
+            total = builder.fadd(total, builder.fmul(a, b, flags=FUSE), flags=FUSE)
         return cgutils.pack_array(builder, [total])
 
     return sums(sums, left, right), build
@@ -187,14 +243,14 @@ def row_sums(_: Any, start: Any, offset: Any) -> Any:
     """The row sums of the LANES x LANES matrix at start[offset], far cheaper than one by one."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        rows = [builder.load(at, align=4) for at in _addresses(builder, args[0], args[1], LANES)]
+        rows = [builder.load(at, align=4) for at in addresses(builder, args[0], args[1], LANES)]
         bit = 1
         while len(rows) > 1:
             # Two rows become one: lanes with `bit` clear sum the first, the others the second.
             own = [lane + LANES * bool(lane & bit) for lane in range(LANES)]
             partner = [lane ^ bit for lane in own]
             rows = [
-                builder.fadd(_shuffle(builder, a, b, own), _shuffle(builder, a, b, partner))
+                builder.fadd(shuffle(builder, a, b, own), shuffle(builder, a, b, partner))
                 for a, b in zip(rows[::2], rows[1::2], strict=True)
             ]
             bit *= 2
@@ -203,15 +259,20 @@ def row_sums(_: Any, start: Any, offset: Any) -> Any:
     return FloatsType(LANES)(start, types.intp), build
 
 
-@intrinsic
-def lane_sum(_: Any, vector: Any) -> Any:
-    """The sum of a vector of LANES floats."""
+def _across_lanes(combine: Callable[..., Any]) -> Any:
+    """A function that reduces a vector of LANES floats to one."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         [total], bit = cgutils.unpack_tuple(builder, args[0]), LANES
         while bit := bit // 2:
-            partners = _shuffle(builder, total, total, (lane ^ bit for lane in range(LANES)))
-            total = builder.fadd(total, partners)
-        return builder.extract_element(total, _INT32(0))
+            partners = shuffle(builder, total, total, (lane ^ bit for lane in range(LANES)))
+            total = combine(builder, total, partners)
+        return builder.extract_element(total, INT32(0))
 
-    return types.float32(vector), build
+    return intrinsic(lambda _, vector: (types.float32(vector), build))
+
+
+lane_sum = _across_lanes(lambda builder, a, b: builder.fadd(a, b))
+lane_max = _across_lanes(
+    lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a)
+)

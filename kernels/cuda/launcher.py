@@ -8,6 +8,7 @@ import operator
 import re
 from functools import cached_property
 from pathlib import Path
+from string import Template
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ _DTYPES: dict[str, np.dtype[Any]] = {
     "float4": np.dtype(np.float32),
     "int": np.dtype(np.int32),
     "long long": np.dtype(np.int64),
+    "unsigned long long": np.dtype(np.uint64),
+    "Strided": np.dtype(np.float32),  # A matrix whose kernel is also given its row stride.
 }
 
 
@@ -30,15 +33,18 @@ class Parameter(NamedTuple):
     name: str
     dtype: np.dtype[Any]
     alignment: int  # In bytes for a pointer, and 0 for a scalar.
+    is_strided: bool
 
 
 class Kernel:
-    """The kernel `name` of a file, with `constants` defined as macros."""
+    """The kernel `name` of a file, with `parts` filled in and `constants` defined as macros."""
 
-    def __init__(self, file: str, name: str, **constants: int | str) -> None:
+    def __init__(
+        self, file: str, name: str, parts: dict[str, str] | None = None, **constants: int | str
+    ) -> None:
         self.name = name
         macros = "".join(f"#define {macro} {value}\n" for macro, value in constants.items())
-        self.source = macros + read_source(file)
+        self.source = macros + Template(read_source(file)).substitute(parts or {})
         signature = re.search(rf"__global__ void [^{{;]*?\b{name}\(([^)]*)\)", self.source)
         assert signature, f"{file} has no kernel {name}"
         self.parameters = [_parse(text, constants) for text in signature[1].split(",")]
@@ -67,13 +73,13 @@ class Kernel:
             self._compiled(grid, (threads,), checked)
 
     def _check(self, parameter: Parameter, value: Any) -> Any:
-        name, dtype, alignment = parameter
+        name, dtype, alignment, is_strided = parameter
         if not alignment:
             # NumPy raises OverflowError for a Python int that does not fit.
             return dtype.type(value if dtype.kind == "f" else operator.index(value))
         if on_host(value) or getattr(value, "dtype", None) != dtype:
             raise TypeError(f"{self.name}: {name} must be a CuPy array of {dtype}")
-        if not value.flags.c_contiguous or value.data.ptr % alignment:
+        if not (is_strided or value.flags.c_contiguous) or value.data.ptr % alignment:
             raise TypeError(f"{self.name}: {name} must be contiguous and {alignment}-byte aligned")
         return value
 
@@ -90,4 +96,4 @@ def _parse(declaration: str, constants: dict[str, int | str]) -> Parameter:
     c_type = str(constants.get(c_type, c_type))
     dtype = _DTYPES[c_type]
     alignment = dtype.itemsize * (4 if c_type == "float4" else 1)
-    return Parameter(name, dtype, alignment if "*" in declaration else 0)
+    return Parameter(name, dtype, alignment if "*" in declaration else 0, c_type == "Strided")

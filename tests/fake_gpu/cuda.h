@@ -29,6 +29,10 @@ void fail(const char* problem);
 #define __expf __builtin_expf
 #define __logf __builtin_logf
 #define fabsf __builtin_fabsf
+#define expf __builtin_expf
+#define tanhf __builtin_tanhf
+#define sqrtf __builtin_sqrtf
+#define fmaxf __builtin_fmaxf
 #define fminf __builtin_fminf
 
 inline float __fdividef(float a, float b) { return a / b; }

@@ -52,10 +52,15 @@ def _library(source, name, architecture):
     return library
 
 
+def _span(array):
+    first, stop = np.lib.array_utils.byte_bounds(array)
+    return stop - first
+
+
 def launch(source, name, grid, block, arguments, architecture=900):
     """`arguments` are NumPy arrays, which are passed as pointers, and NumPy scalars."""
     library = _library(source, name, architecture)
-    sizes = np.array([a.nbytes if isinstance(a, np.ndarray) else 0 for a in arguments], np.uintp)
+    sizes = np.array([_span(a) if isinstance(a, np.ndarray) else 0 for a in arguments], np.uintp)
     values = [
         np.array(a.ctypes.data, np.uintp) if isinstance(a, np.ndarray) else np.array(a)
         for a in arguments

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from math import inf
 from time import perf_counter
 
 from rich.console import Console
@@ -30,17 +31,21 @@ class _Display:
 
     def update(self, state: Progress) -> None:
         now = perf_counter()
+        if state.note:
+            self.bar.console.print(state.note)
+            return
         if not (self.first and self.first.words and self.first.total_words == state.total_words):
             self.first, self.started = state, now
-        figures = [f"{state.words:,} words"] if state.total_words is None else []
+        figures = [f"{state.words:,} {state.unit}"] if state.total_words is None else []
         if state.words > self.first.words:
             rate = (state.words - self.first.words) / (now - self.started)
-            figures.append(f"{rate / 1e6:.2f}M words/s")
+            speed = f"{rate / 1e6:.2f}M" if rate >= 1e6 else f"{rate:,.0f}"
+            figures.append(f"{speed} {state.unit}/s")
             if state.loss is not None:
                 figures.append(f"loss {state.loss:.3f}")
             if state.total_words is not None:
-                left = timedelta(seconds=round((state.total_words - state.words) / rate))
-                figures.append(f"{left} left")
+                left = min((state.total_words - state.words) / rate, state.seconds_left or inf)
+                figures.append(f"{timedelta(seconds=round(left))} left")
         text = "  ".join(figures)
         self.bar.update(
             self.task,

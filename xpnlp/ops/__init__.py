@@ -1,5 +1,27 @@
 """Array operations. Each has one plain `xp` definition, and picks a kernel where one is faster."""
 
-from xpnlp.ops.scatter import scatter_add
+from xpnlp.ops.context import computing, copy_into, empty, zeros, zeros_like
+from xpnlp.ops.elementwise import fused, sigmoid, sqrt, tanh, where
+from xpnlp.ops.products import add_matmul, as_rows, matmul, prepared, sum_of_squares, sum_rows
+from xpnlp.ops.scatter import scatter_add, take_rows
 
-__all__ = ["scatter_add"]
+__all__ = [
+    "add_matmul",
+    "as_rows",
+    "computing",
+    "copy_into",
+    "empty",
+    "fused",
+    "matmul",
+    "prepared",
+    "scatter_add",
+    "sigmoid",
+    "sqrt",
+    "sum_of_squares",
+    "sum_rows",
+    "take_rows",
+    "tanh",
+    "where",
+    "zeros",
+    "zeros_like",
+]

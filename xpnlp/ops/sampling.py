@@ -21,6 +21,16 @@ def alias_table(probabilities: HostArray) -> tuple[HostArray, HostArray]:
     return thresholds(shares), alias
 
 
+def draw_noise_xp(
+    xp: Namespace, noise_below: Array, noise_alias: Array, key: np.uint64, first: int, count: int
+) -> Array:
+    """`count` rows from an alias table, by the counters from `first` on."""
+    bits = random_bits(key, xp.arange(first, first + count, dtype=xp.uint64))
+    row = xp.astype(below(bits, noise_alias.shape[0]), xp.int32)
+    stands = xp.astype(bits & LOW_HALF, xp.int64) < noise_below[row]
+    return xp.where(stands, row, noise_alias[row])
+
+
 def draw_windows(ids: Array, sampler: Sampler, key: np.uint64) -> Windows:
     """Subsample a stretch of a corpus, and give each word that stays a window and negatives."""
     if on_host(ids):
@@ -40,10 +50,8 @@ def draw_windows_xp(xp: Namespace, ids: Array, sampler: Sampler, key: np.uint64)
     stop = xp.minimum(centre + radius + 1, xp.searchsorted(sentence, sentence, side="right"))
 
     draws = noise_set_count(kept.shape[0]) * sampler.negative
-    bits = random_bits(key, xp.arange(ids.shape[0], ids.shape[0] + draws, dtype=xp.uint64))
-    row = xp.astype(below(bits, sampler.noise_alias.shape[0]), xp.int32)
-    stands = xp.astype(bits & LOW_HALF, xp.int64) < sampler.noise_below[row]
-    negatives = xp.where(stands, row, sampler.noise_alias[row])
+    noise = sampler.noise_below, sampler.noise_alias
+    negatives = draw_noise_xp(xp, *noise, key, ids.shape[0], draws)
 
     return Windows(
         words=sampler.rows[ids[kept]],

@@ -1,4 +1,4 @@
-"""Adding rows into a table by id: the backward of an embedding lookup."""
+"""Taking rows from a table by id, and the backward of that: adding rows into it."""
 
 import numpy as np
 
@@ -6,6 +6,15 @@ from xpnlp.backend import Array, Namespace, namespace_of, on_host
 from xpnlp.errors import InputError
 from xpnlp.kernels.cpu import scatter as cpu
 from xpnlp.kernels.cuda import scatter as cuda
+from xpnlp.ops.context import empty
+
+
+def take_rows(table: Array, ids: Array) -> Array:
+    """table[ids], for ids that are known to be in range."""
+    if not on_host(table):
+        return table[ids]
+    # In its default mode, `take` writes to a buffer first.
+    return table.take(ids, axis=0, out=empty(ids.shape + table.shape[1:], table), mode="clip")
 
 
 def scatter_add(table: Array, ids: Array, rows: Array) -> None:

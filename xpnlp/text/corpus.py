@@ -141,7 +141,7 @@ def _read_text(
                 batch = list(islice(blocks, 2 * readers))
                 yield from map(table.complete, list(scanning))
 
-    ids = _spill(encode(), watch)
+    ids = spill(encode(), watch)
     return _corpus(ids, table.words(), table.counts())
 
 
@@ -168,7 +168,7 @@ def _read_tokens(sentences: Iterable[Any], watch: Watcher) -> Corpus:
             ends = ids == SENTENCE_END
             yield np.delete(ids, np.flatnonzero(ends[1:] & ends[:-1]))  # Drop empty sentences.
 
-    ids = _spill(encode(), watch)
+    ids = spill(encode(), watch)
     keys = ["", *map(as_key, islice(id_of, 1, None))]
     return _corpus(ids, keys, counts[: len(keys)])
 
@@ -193,7 +193,7 @@ def _take(stream: Iterator[int]) -> HostArray:
         raise InputError(f"tokens must be strings or integers ({error})") from error
 
 
-def _spill(blocks: Iterable[HostArray], watch: Watcher) -> HostArray:
+def spill(blocks: Iterable[HostArray], watch: Watcher) -> HostArray:
     size = sentences = 0
     last = SENTENCE_END
     with tempfile.TemporaryFile(prefix="xpnlp-") as file:

@@ -20,7 +20,7 @@ _WIDE_SPACES = (
     "\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
 )
 _SPACES = "\n \t\r" + _WIDE_SPACES
-_HAN = re.compile("[\u3400-\u9fff\U00020000-\U0003134f]")
+HAN = re.compile("[\u3400-\u9fff\U00020000-\U0003134f]")
 
 
 @dataclass(frozen=True)
@@ -125,5 +125,5 @@ def refuse_unsegmented(blocks: Iterable[str]) -> Iterator[str]:
 def _unsegmented_share(text: str) -> float:
     stride = max(512, len(text) // 8)
     sample = " ".join(text[start : start + 512] for start in range(0, len(text), stride))
-    runs = (run for run in sample.split() if len(run) > 5 and len(_HAN.findall(run)) > 4)
+    runs = (run for run in sample.split() if len(run) > 5 and len(HAN.findall(run)) > 4)
     return sum(map(len, runs)) / len(sample)

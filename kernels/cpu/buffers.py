@@ -1,0 +1,54 @@
+"""Aligned arrays whose memory is used again.
+
+The C library hands large freed blocks back to the system, so a training step that allocates afresh
+spends much of its time in page faults.
+"""
+
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from xpnlp.backend import HostArray
+from xpnlp.kernels.cpu.memory import CACHE_LINE
+
+_SMALL_BYTES = 1 << 15
+_spare: ContextVar[dict[int, list[memoryview]] | None] = ContextVar("spare", default=None)
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Inside, the memory of a dead array from `empty` waits for the next one of about its size."""
+    token = _spare.set({} if _spare.get() is None else _spare.get())
+    try:
+        yield
+    finally:
+        _spare.reset(token)
+
+
+def empty(shape: tuple[int, ...], dtype: Any = np.float32) -> HostArray:
+    count = prod(shape)
+    size = count * np.dtype(dtype).itemsize
+    if size < _SMALL_BYTES:
+        return np.empty(shape, dtype)
+    spare = _spare.get()
+    if spare is None:
+        return np.frombuffer(_allocate(size), dtype, count).reshape(shape)
+    # Two sizes for each power of two. Pages that are never touched cost nothing.
+    step = 1 << (size.bit_length() - 2)
+    size = -(-size // step) * step
+    blocks = spare.setdefault(size, [])
+    block = blocks.pop() if blocks else _allocate(size)
+    owner = np.frombuffer(block, dtype, count)  # Every view of it has this array as its base.
+    weakref.finalize(owner, blocks.append, block).atexit = False
+    return owner.reshape(shape)
+
+
+def _allocate(size: int) -> memoryview:
+    block = np.empty(size + CACHE_LINE, np.uint8)
+    start = -block.ctypes.data % CACHE_LINE
+    return block[start : start + size].data

@@ -1,0 +1,260 @@
+"""Matrix products on the CPU. `ops.matmul` defines them.
+
+BLAS would pack a recurrent weight again at every time step, has no bfloat16, and keeps threads of
+its own that spin against ours. Here the smaller operand is packed first, and each task packs its
+part of the larger one into its cache. Every sum runs in one order, so a row of the result has the
+same bits in any batch and with any number of threads.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from xpnlp.backend import HostArray
+from xpnlp.kernels.cpu import buffers
+from xpnlp.kernels.cpu.jit import MATRIX, inlined, subroutine, typed_kernel
+from xpnlp.kernels.cpu.memory import (
+    Pointer,
+    advance,
+    first_element,
+    prefetch,
+    prefetch_to_write,
+    stack_floats,
+)
+from xpnlp.kernels.cpu.packing import Operand, pack, whole_lanes, word_count
+from xpnlp.kernels.cpu.simd import LANES, Floats, load, load_first, store, store_first, zeros
+from xpnlp.kernels.cpu.team import board, in_parallel, thread_count
+from xpnlp.kernels.cpu.tiles import (
+    TILE_COLUMNS,
+    TILE_ROWS,
+    add_outer,
+    add_outer_of_pairs,
+    zero_tile,
+)
+
+_WORDS = 384  # The depth of one pass, so that a panel and a block stay in the L2 cache.
+_BLOCK_ROWS = 96
+_BLOCK_STRIDE = _WORDS + LANES  # Not a multiple of 4 KB, where rows would share cache sets.
+_PANEL_SIZE, _BLOCK_SIZE = _WORDS * TILE_COLUMNS, _BLOCK_ROWS * _BLOCK_STRIDE
+_TILE_SIZE = TILE_ROWS * TILE_COLUMNS
+_TASK_WORK = 1 << 18  # Fewer multiplications are done before another core has their data.
+NOTHING = np.empty((0, 0), dtype=np.float32)
+
+
+class Packed(NamedTuple):
+    """A right operand, as panels of TILE_COLUMNS columns."""
+
+    matrix: HostArray
+    panels: HostArray
+    paired: bool
+
+
+class _Job(NamedTuple):
+    a: Operand
+    b: Operand
+    paired: bool
+    a_rows: Pointer  # `a` as rows of words, if a_stride is not 0.
+    a_stride: int
+    panels: Pointer  # `b` as panels, if panel_stride is not 0.
+    panel_stride: int
+    out: Pointer
+    out_stride: int
+    base: Pointer  # What the product is added to, if base_stride is not negative.
+    base_stride: int
+
+
+def packed(b: HostArray, paired: bool) -> Packed:
+    size = _padded_words(len(b), paired) * TILE_COLUMNS
+    panels = buffers.empty((-(-b.shape[1] // TILE_COLUMNS), size))
+    _pack_whole(board(), b, paired, panels, False)
+    return Packed(b, panels, paired)
+
+
+def multiply(
+    a: HostArray, b: HostArray | Packed, base: HostArray, out: HostArray, paired: bool
+) -> None:
+    """out = base + a @ b, where `base` is `out`, one row, or NOTHING."""
+    rows, depth = a.shape
+    if not isinstance(b, Packed) and rows >= b.shape[1] and rows > _BLOCK_ROWS:
+        b = packed(b, paired)
+    matrix, panels, paired = b if isinstance(b, Packed) else (b, NOTHING, paired)
+    a_rows = NOTHING
+    if (paired or a.strides[1] != a.itemsize) and (rows <= _BLOCK_ROWS or rows < out.shape[1]):
+        a_rows = buffers.empty((whole_lanes.py_func(rows), _padded_words(depth, paired) | LANES))
+        _pack_whole(board(), a.T, paired, a_rows, True)
+    _multiply(board(), a, matrix, paired, a_rows, panels, base, out)
+
+
+def _padded_words(depth: int, paired: bool) -> int:
+    return -(-depth // (LANES << paired)) * LANES
+
+
+@inlined
+def _operand(matrix: HostArray) -> Operand:
+    depth, breadth = matrix.shape
+    strides = matrix.strides[0] // 4, matrix.strides[1] // 4
+    return Operand(first_element(matrix), depth, breadth, strides[0], strides[1])
+
+
+@subroutine
+def _pack_part(
+    task: int, source: Operand, paired: bool, target: Pointer, stride: int, left: bool, tasks: int
+) -> None:
+    words = word_count(source.depth, paired)
+    width = _BLOCK_ROWS if left else TILE_COLUMNS
+    passes = (words + _WORDS - 1) // _WORDS
+    parts = (source.breadth + width - 1) // width * passes
+    for part in range(parts * task // tasks, parts * (task + 1) // tasks):
+        strip, word = part // passes, part % passes * _WORDS
+        span, first = (word, min(word + _WORDS, words)), strip * width
+        if left:
+            across = first, min(first + width, source.breadth)
+            pack(source, paired, span, across, advance(target, first * stride + word), stride, left)
+        else:
+            corner = advance(target, strip * stride + word * width)
+            pack(source, paired, span, (first, first + width), corner, width, left)
+
+
+@typed_kernel(types.int64[::1], MATRIX, types.boolean, MATRIX, types.boolean)
+def _pack_whole(
+    board: HostArray, matrix: HostArray, paired: bool, target: HostArray, left: bool
+) -> None:
+    tasks = min(1 + matrix.size // (1 << 15), 4 * thread_count(board))
+    arguments = _operand(matrix), paired, first_element(target), target.shape[1], left, tasks
+    in_parallel(board, tasks, _pack_part, arguments)
+
+
+@inlined
+def _sum_tile(sums: Floats, paired: bool, operands: Any, tile: Pointer) -> None:
+    a, stride, panel, words, upcoming = operands
+    like = zeros(TILE_COLUMNS)
+    if paired:
+        for word in range(words):
+            prefetch(upcoming, word * LANES)
+            row = load(panel, word * TILE_COLUMNS, like)
+            sums = add_outer_of_pairs(sums, advance(a, word), stride, row)
+    else:
+        for word in range(words):
+            prefetch(upcoming, word * LANES)
+            sums = add_outer(sums, advance(a, word), stride, load(panel, word * TILE_COLUMNS, like))
+    store(tile, 0, sums)
+
+
+@inlined
+def _sum_rows(rows: int, paired: bool, operands: Any, tile: Pointer) -> None:
+    if rows == 6:
+        _sum_tile(zero_tile(6), paired, operands, tile)
+    elif rows == 5:
+        _sum_tile(zero_tile(5), paired, operands, tile)
+    elif rows == 4:
+        _sum_tile(zero_tile(4), paired, operands, tile)
+    else:
+        a, stride, panel, words, upcoming = operands
+        for row in range(rows):
+            one = advance(a, row * stride), stride, panel, words, upcoming
+            _sum_tile(zero_tile(1), paired, one, advance(tile, row * TILE_COLUMNS))
+
+
+@subroutine
+def _multiply_panel(
+    job: _Job,
+    a: Pointer,
+    a_stride: int,
+    panel: Pointer,
+    words: int,
+    upcoming: Pointer,
+    rows: tuple[int, int],
+    column: int,
+    is_first_pass: bool,
+) -> None:
+    tile = stack_floats(_TILE_SIZE)
+    base, base_stride = (job.base, job.base_stride) if is_first_pass else (job.out, job.out_stride)
+    columns = min(TILE_COLUMNS, job.b.breadth - column)
+    row, turn = rows[0], 0
+    while row < rows[1]:
+        left = rows[1] - row
+        # The last tiles share their rows evenly, since a short one cannot keep the processor busy.
+        height = TILE_ROWS if left > 15 else -(-left // -(-left // TILE_ROWS))
+        for i in range(row, row + height):
+            for j in range(column, column + columns, LANES):
+                prefetch_to_write(job.out, i * job.out_stride + j)
+        # The first tiles each fetch a part of the next panel.
+        fetched = advance(upcoming, min(turn, TILE_COLUMNS // LANES - 1) * words * LANES)
+        operands = advance(a, (row - rows[0]) * a_stride), a_stride, panel, words, fetched
+        _sum_rows(height, job.paired, operands, tile)
+        for i in range(height):
+            for j in range(0, columns, LANES):
+                sums = load(tile, i * TILE_COLUMNS + j, zeros(LANES))
+                if base_stride >= 0:
+                    sums += load_first(base, (row + i) * base_stride + column + j, columns - j, 0)
+                store_first(job.out, (row + i) * job.out_stride + column + j, columns - j, sums)
+        row, turn = row + height, turn + 1
+
+
+@subroutine
+def _multiply_part(task: int, job: _Job, height: int, width: int) -> None:
+    block, own_panel = stack_floats(_BLOCK_SIZE), stack_floats(_PANEL_SIZE)
+    strips = (job.b.breadth + width - 1) // width
+    top, first = task // strips * height, task % strips * width
+    rows, stop = (top, min(top + height, job.a.breadth)), min(first + width, job.b.breadth)
+    all_words = word_count(job.a.depth, job.paired)
+    passes = (all_words + _WORDS - 1) // _WORDS
+    step = whole_lanes((all_words + passes - 1) // passes)
+    for word in range(0, all_words, step):
+        words = min(step, all_words - word)
+        a, a_stride = advance(job.a_rows, top * job.a_stride + word), job.a_stride
+        if not job.a_stride:
+            a, a_stride = block, _BLOCK_STRIDE
+            pack(job.a, job.paired, (word, word + words), rows, a, a_stride, True)
+        for column in range(first, stop, TILE_COLUMNS):
+            panel = upcoming = own_panel
+            if job.panel_stride:
+                at = column // TILE_COLUMNS * job.panel_stride + word * TILE_COLUMNS
+                panel = advance(job.panels, at)
+                upcoming = advance(panel, job.panel_stride)
+                if column + TILE_COLUMNS >= stop and word + words < all_words:
+                    at = first // TILE_COLUMNS * job.panel_stride + (word + words) * TILE_COLUMNS
+                    upcoming = advance(job.panels, at)
+            else:
+                across = column, column + TILE_COLUMNS
+                pack(job.b, job.paired, (word, word + words), across, panel, TILE_COLUMNS, False)
+            _multiply_panel(job, a, a_stride, panel, words, upcoming, rows, column, word == 0)
+
+
+@typed_kernel(types.int64[::1], MATRIX, MATRIX, types.boolean, MATRIX, MATRIX, MATRIX, MATRIX)
+def _multiply(
+    board: HostArray,
+    a: HostArray,
+    b: HostArray,
+    paired: bool,
+    a_rows: HostArray,
+    panels: HostArray,
+    base: HostArray,
+    out: HostArray,
+) -> None:
+    rows, columns = out.shape
+    if not a_rows.size and not paired and a.strides[1] == 4:
+        a_rows = a
+    job = _Job(
+        _operand(a.T),
+        _operand(b),
+        paired,
+        first_element(a_rows),
+        a_rows.strides[0] // 4 if a_rows.size else 0,
+        first_element(panels),
+        panels.shape[1],
+        first_element(out),
+        out.strides[0] // 4,
+        first_element(base),
+        -1 if not base.size else 0 if len(base) == 1 else base.strides[0] // 4,
+    )
+    threads = thread_count(board)
+    if rows >= columns and rows > _BLOCK_ROWS:
+        blocks = -(-rows // (_BLOCK_ROWS * threads)) * threads
+        height, width = -(-rows // (blocks * TILE_ROWS)) * TILE_ROWS, columns
+    else:
+        height = rows
+        width = -(-_TASK_WORK // (max(rows, 4) * len(b) * TILE_COLUMNS)) * TILE_COLUMNS
+    tasks = -(-rows // height) * -(-columns // width)
+    in_parallel(board, tasks, _multiply_part, (job, height, width))

@@ -1,0 +1,63 @@
+"""Writes a formula's program into fused.cu, and launches it."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from xpnlp.kernels.cuda.launcher import Kernel
+from xpnlp.kernels.formula import BITS, COLUMN, FLOAT, KEY, MATRIX, NUMBER, POSITION, TRUTH, Program
+
+_THREADS = 256
+_MAX_GRID_Y = 65535
+_TYPES = {FLOAT: "float", BITS: "unsigned long long", TRUTH: "bool"}
+_EXPRESSIONS = {
+    MATRIX: "matrix{0}[row * stride{0} + column]",
+    COLUMN: "matrix{0}[row * stride{0}]",
+    NUMBER: "number{0}",
+    KEY: "key{0}",
+    POSITION: "row * columns + column",
+    "add": "v{} + v{}",
+    "subtract": "v{} - v{}",
+    "multiply": "v{} * v{}",
+    "divide": "v{} / v{}",
+    "less": "v{} < v{}",
+    "xor": "v{} ^ v{}",
+    "shift_right": "v{} >> v{}",
+    "where": "v{} ? v{} : v{}",
+    "to_float": "(float)(int)v{}",
+    "sqrt": "sqrtf(v{})",
+    "tanh": "tanhf(v{})",
+    "sigmoid": "1.0f / (1.0f + expf(-v{}))",
+}
+
+
+def source_of(program: Program) -> Kernel:
+    inputs = program.count(MATRIX, COLUMN)
+    parameters = [
+        *(f"Strided* matrix{i}, long long stride{i}" for i in range(inputs + len(program.results))),
+        *(f"float number{i}" for i in range(program.count(NUMBER))),
+        *(f"unsigned long long key{i}" for i in range(program.count(KEY))),
+    ]
+    lines = []
+    for number, (operation, kind, operands) in enumerate(program.steps):
+        constant = "{}ull" if kind == BITS else "{!r}f"
+        expression = _EXPRESSIONS.get(operation, constant).format(*operands)
+        lines.append(f"const {_TYPES[kind]} v{number} = {expression};")
+    for place, result in enumerate(program.results, inputs):
+        lines.append(f"{_EXPRESSIONS[MATRIX].format(place)} = v{result};")
+    parts = {"NAME": program.name, "OPERANDS": ", ".join(parameters), "STEPS": " ".join(lines)}
+    return Kernel("fused.cu", program.name, parts)
+
+
+@cache
+def kernel_for(program: Program) -> Callable[..., None]:
+    """A function of the matrices (inputs, then outputs), the numbers and the keys."""
+    kernel = source_of(program)
+
+    def run(matrices: Any, numbers: Any, keys: Any) -> None:
+        rows, columns = matrices[-1].shape
+        strided = [x for m in matrices for x in (m, m.strides[0] // 4 if m.shape[0] > 1 else 0)]
+        grid = -(-columns // _THREADS), min(rows, _MAX_GRID_Y)
+        kernel.launch(grid, _THREADS, rows, columns, *strided, *numbers, *keys)
+
+    return run

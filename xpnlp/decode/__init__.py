@@ -1,0 +1,1 @@
+"""Choosing tokens from a model's scores: by sampling, or by beam search."""

@@ -1,0 +1,1 @@
+"""Language models. docs/language-models.md is the guide."""

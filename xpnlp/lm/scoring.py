@@ -1,0 +1,83 @@
+"""The mean loss over a stream of ids, with fixed weights or with weights that adapt to it."""
+
+from typing import Any
+
+from xpnlp import nn, ops
+from xpnlp.backend import Array, HostArray
+from xpnlp.lm.streams import scoring_batches
+from xpnlp.optim.optimizers import Optimizer
+from xpnlp.progress import Progress, Watcher
+
+_LEAD = 100  # Tokens. What came earlier changes a perplexity by under a part in a thousand.
+_MIN_COLUMN, _MAX_WIDTH, _STEPS = 2000, 48, 32
+_SEGMENT = 20
+_READ_EVERY = 16  # Batches, which keeps float32 sums short and lets a GPU run ahead.
+
+DYNAMIC_LR = 5e-5
+
+
+def static_loss(network: Any, ids: HostArray, watch: Watcher) -> float:
+    width = min(max(len(ids) // _MIN_COLUMN, 1), _MAX_WIDTH)
+    steps = min(_STEPS * _MAX_WIDTH // width, network.longest_read)
+    total, state = _Total(len(ids), watch), None
+    with nn.frozen_weights():
+        for (inputs, targets), size in scoring_batches(ids, width, steps, _LEAD):
+            (hs, state), _ = network.features(inputs, state)
+            total.add(network.output.losses(hs, targets).sum(), size)
+    return total.mean()
+
+
+def dynamic_loss(network: Any, ids: HostArray, lr: float, watch: Watcher) -> float:
+    """Each segment is scored, and only then learned from. The weights are put back afterwards."""
+    parameters = network.parameters()
+    adapter = _Adapter(parameters, lr)
+    total, state = _Total(len(ids), watch), None
+    try:
+        for inputs, size in scoring_batches(ids, 1, min(_SEGMENT, network.longest_read), 0):
+            (loss, state), cache = network.forward(*inputs, state)
+            total.add(loss * size, size)
+            network.backward((1.0, None), cache)
+            adapter.step()
+    finally:
+        parameters.data[...], parameters.grad[...] = adapter.trained, 0
+    return total.mean()
+
+
+class _Total:
+    def __init__(self, tokens: int, watch: Watcher) -> None:
+        self.tokens, self.watch = tokens, watch
+        self.sum, self.unread, self.seen, self.batches = 0.0, 0.0, 0, 0
+
+    def add(self, loss: Array, size: int) -> None:
+        self.unread, self.seen, self.batches = (
+            self.unread + loss,
+            self.seen + size,
+            self.batches + 1,
+        )
+        if self.batches % _READ_EVERY == 0:
+            self.watch(Progress("scoring", self.seen, self.tokens, None, self.mean(), "tokens"))
+
+    def mean(self) -> float:
+        self.sum, self.unread = self.sum + float(self.unread), 0.0
+        return self.sum / self.seen
+
+
+@ops.fused
+def _adapt(w: Array, g: Array, v: Array, trained: Array, *numbers: float) -> Any:
+    lr, rate, eps, pull = numbers
+    v = v + rate * (g * g - v)
+    return w - lr * g / (ops.sqrt(v) + eps) + pull * (trained - w), 0, v
+
+
+class _Adapter(Optimizer):
+    """RMSprop with a pull back to the trained weights, after Krause et al. (2018)."""
+
+    eps, pull, memory = 1e-5, 0.002, 1000
+
+    def __init__(self, parameters: nn.Parameters, lr: float) -> None:
+        super().__init__(parameters, lr, None, "mean_square")
+        self.trained = parameters.data.copy()
+
+    def update(self, arrays: tuple[Array, ...], scale: Array, lr: float) -> None:
+        rate = 1 / min(self.steps, self.memory)
+        _adapt(*arrays, self.trained, lr, rate, self.eps, self.pull, out=arrays)

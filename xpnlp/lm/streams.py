@@ -1,0 +1,63 @@
+"""A text as one stream of ids, and that stream as batches that carry on from one another."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from xpnlp.backend import HostArray
+from xpnlp.nn import IGNORE
+from xpnlp.progress import Watcher
+from xpnlp.text.corpus import spill
+from xpnlp.text.lexicon import END, Lexicon
+from xpnlp.train.batches import Batch, OnDemand
+
+_BLOCK = 1 << 18
+
+
+def encode_stream(lexicon: Lexicon, parts: Iterable[str], watch: Watcher) -> HostArray:
+    """The ids of tidy parts, with END after each line."""
+
+    def blocks() -> Iterator[HostArray]:
+        ids: list[int] = []
+        for part in parts:
+            ids += lexicon.encode(part.rstrip("\n"))
+            ids += [END] * part.endswith("\n")
+            if len(ids) >= _BLOCK:
+                yield np.array(ids, dtype=np.int32)
+                ids = []
+        yield np.array(ids, dtype=np.int32)
+
+    return spill(blocks(), watch)
+
+
+def training_batches(ids: HostArray, width: int, steps: int, shift: int) -> Sequence[Batch]:
+    """As in the book, each column reads on from its own place, and wraps around at the end."""
+    width = max(min(width, len(ids) // steps), 1)
+    steps = min(steps, len(ids))
+    places = shift + np.arange(steps + 1)[:, None] + np.arange(width) * (len(ids) // width)
+
+    def make(number: int) -> Batch:
+        window = ids[(places + number * steps) % len(ids)]
+        return Batch((window[:-1], window[1:]), steps * width)
+
+    return OnDemand(len(ids) // (steps * width), make)
+
+
+def scoring_batches(ids: HostArray, width: int, steps: int, lead: int) -> Sequence[Batch]:
+    """Batches in which every id is a target exactly once, the first after an END.
+
+    Each column but the first starts by reading, unscored, the `lead` ids before its own.
+    """
+    lead = lead if width > 1 else 0
+    length = lead + -(-(len(ids) - lead) // width)
+    starts = np.arange(width) * (length - lead)
+
+    def make(number: int) -> Batch:
+        offsets = np.arange(number * steps, min((number + 1) * steps, length))[:, None]
+        places = starts + offsets
+        counts = (places < len(ids)) & ((offsets >= lead) | (starts == 0))
+        inputs = np.where(places > 0, ids.take(places - 1, mode="clip"), END)
+        targets = np.where(counts, ids.take(places, mode="clip"), IGNORE)
+        return Batch((inputs, targets), int(counts.sum()))
+
+    return OnDemand(-(-length // steps), make)

@@ -1,0 +1,122 @@
+"""Losses. Each is an array with no axes: the mean over the batch."""
+
+from typing import Any
+
+import numpy as np
+
+from xpnlp import ops
+from xpnlp.backend import Array, HostArray, Namespace, namespace_of
+from xpnlp.checks import checked_number
+from xpnlp.errors import InputError
+from xpnlp.nn.embedding import EmbeddingDot, checked_ids
+from xpnlp.nn.layer import Cache, Layer, Rng
+from xpnlp.ops.cross_entropy import cross_entropy, log_softmax
+from xpnlp.ops.sampling import alias_table, draw_noise_xp
+from xpnlp.text.vocabulary import noise_probabilities
+
+IGNORE = -1  # A target that does not count, such as padding.
+
+
+def times(gradient: Array, dloss: Any) -> Array:
+    return gradient if isinstance(dloss, int | float) and dloss == 1 else gradient * dloss
+
+
+class SoftmaxWithLoss(Layer):
+    """Cross-entropy of scores (..., classes) against ids (...) or one-hot rows (..., classes).
+
+    `smoothing` spreads that share of each target evenly over all classes.
+    """
+
+    def __init__(self, xp: Namespace, smoothing: float = 0.0, ignore: int = IGNORE) -> None:
+        super().__init__(xp)
+        self.smoothing = checked_number("smoothing", smoothing, float, 0, 1)
+        self.ignore = ignore
+
+    def forward(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+        targets = np.asarray(targets) if isinstance(targets, list | tuple) else targets
+        if targets.shape == scores.shape:
+            return self._against_rows(scores, self.xp.asarray(targets).astype(scores.dtype))
+        ids, weights = self.weigh(targets, scores, scores.shape[-1])
+        rows = ops.as_rows(scores)
+        gradient = ops.empty(rows.shape, rows)  # Softmax minus the target, over the batch size.
+        losses = cross_entropy(rows, ids, weights, self.smoothing, gradient)
+        return losses.sum(), gradient.reshape(scores.shape)
+
+    def backward(self, dloss: Any, gradient: Array) -> Array:
+        return times(gradient, dloss)
+
+    def weigh(self, targets: Array, rows: Array, classes: int) -> tuple[Array, Array]:
+        """Flat ids, and the share of the mean that each has."""
+        if targets.shape != rows.shape[:-1]:
+            raise InputError(f"targets of shape {targets.shape} do not fit scores of {rows.shape}")
+        here, targets = namespace_of(targets), targets.reshape(-1)
+        counts = targets != self.ignore
+        weights = counts.astype(rows.dtype)
+        weights /= here.maximum(weights.sum(), 1)
+        return checked_ids(self.xp, targets * counts, classes), self.xp.asarray(weights)
+
+    def _against_rows(self, scores: Array, wanted: Array) -> tuple[Array, Array]:
+        """A row of zeros is ignored."""
+        xp = self.xp
+        mass = xp.sum(wanted, axis=-1, keepdims=True)
+        wanted = (1 - self.smoothing) * wanted + self.smoothing / scores.shape[-1] * mass
+        count = xp.maximum(xp.sum(xp.astype(mass > 0, scores.dtype)), 1)
+        log_p = log_softmax(xp, scores)
+        loss = -xp.sum(wanted * xp.where(wanted > 0, log_p, 0)) / count
+        return loss, (xp.exp(log_p) * mass - wanted) / count
+
+
+class SigmoidWithLoss(Layer):
+    """Cross-entropy of sigmoid(scores) against labels of 0 or 1, summed within each batch row."""
+
+    def forward(self, scores: Array, labels: Array) -> tuple[Array, Cache]:
+        labels = self.xp.asarray(labels).astype(scores.dtype)
+        if labels.shape != scores.shape:
+            raise InputError(f"labels of shape {labels.shape} do not fit scores of {scores.shape}")
+        losses = self.xp.logaddexp(self.xp.zeros_like(scores), scores) - labels * scores
+        return self.xp.sum(losses) / len(scores), (scores, labels)
+
+    def backward(self, dloss: Any, cache: Cache) -> Array:
+        scores, labels = cache
+        return times((ops.sigmoid(scores) - labels) / len(scores), dloss)
+
+
+class NegativeSamplingLoss(Layer):
+    """Tells each h's target from `negative` words, drawn by their counts to the power 0.75."""
+
+    is_random = True
+
+    def __init__(
+        self,
+        xp: Namespace,
+        counts: HostArray,
+        size: int,
+        negative: int = 5,
+        exponent: float = 0.75,
+        rng: Rng | int | None = None,
+    ) -> None:
+        super().__init__(xp)
+        self.negative = checked_number("negative", negative, int, 1, np.inf)
+        with np.errstate(divide="ignore"):  # A word with no count is never drawn.
+            noise = noise_probabilities(np.asarray(counts), exponent)
+        self.noise = tuple(map(xp.asarray, alias_table(noise)))
+        self.dot = EmbeddingDot(xp, len(counts), size, rng)
+        self.loss = SigmoidWithLoss(xp)
+
+    def forward(self, h: Array, targets: Array, rng: Rng | None = None) -> tuple[Array, Cache]:
+        """Without `rng`, every call draws the same negatives."""
+        xp = self.xp
+        targets = checked_ids(xp, targets, len(self.noise[0]))[:, None]
+        key = np.uint64(rng.bit_generator.random_raw() if rng else 0)
+        negatives = draw_noise_xp(xp, *self.noise, key, 0, len(h) * self.negative)
+        ids = xp.concat([targets, negatives.reshape(len(h), -1)], axis=1)
+        labels = xp.broadcast_to(xp.arange(1 + self.negative) == 0, ids.shape)
+        scores, dot_cache = self.dot.forward(h, ids)
+        # A negative that is the target counts for nothing, as in word2vec.
+        counts = labels | (ids != targets)
+        loss, loss_cache = self.loss.forward(xp.where(counts, scores, -100), labels)
+        return loss, (dot_cache, loss_cache)
+
+    def backward(self, dloss: Any, cache: Cache) -> Array:
+        dot_cache, loss_cache = cache
+        return self.dot.backward(self.loss.backward(dloss, loss_cache), dot_cache)

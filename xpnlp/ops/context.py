@@ -1,0 +1,64 @@
+"""How the CPU kernels run: on how many threads, at what precision, and in which memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import numpy as np
+
+from xpnlp.backend import Array, namespace_of, on_host
+from xpnlp.checks import check_choice, checked_workers
+from xpnlp.kernels.cpu import buffers
+from xpnlp.kernels.cpu.team import team_of
+from xpnlp.kernels.cpu.tiles import HAS_FAST_BFLOAT16
+
+PRECISIONS = ("float32", "bfloat16")
+FLOAT32 = np.dtype(np.float32)
+
+in_bfloat16: ContextVar[bool] = ContextVar("in_bfloat16", default=False)
+
+
+@contextmanager
+def computing(workers: int | None = None, precision: str = "float32") -> Iterator[None]:
+    """Inside, kernels use `workers` threads, and the memory of dead results is used again.
+
+    With "bfloat16", a matrix product may round its operands to 8 significant bits. It does so on
+    processors where that is faster. Sums, weights and everything else stay float32.
+    """
+    check_choice("precision", precision, PRECISIONS)
+    token = in_bfloat16.set(precision == "bfloat16" and HAS_FAST_BFLOAT16)
+    try:
+        with team_of(checked_workers(workers)), buffers.reusing_memory():
+            yield
+    finally:
+        in_bfloat16.reset(token)
+
+
+def suit_kernels(*arrays: Array) -> bool:
+    """Whether all are contiguous float32, and not empty."""
+    return all(x.dtype == FLOAT32 and x.flags.c_contiguous and x.size for x in arrays)
+
+
+def empty(shape: tuple[int, ...], like: Array) -> Array:
+    """An array with the backend and dtype of `like`."""
+    if on_host(like):
+        return buffers.empty(shape, like.dtype)
+    return namespace_of(like).empty(shape, dtype=like.dtype)
+
+
+def zeros_like(matrix: Array) -> Array:
+    """Transposed in memory, if `matrix` is."""
+    if matrix.strides[0] < matrix.strides[-1]:
+        return zeros(matrix.shape[::-1], matrix).T
+    return zeros(matrix.shape, matrix)
+
+
+def zeros(shape: tuple[int, ...], like: Array) -> Array:
+    array = empty(shape, like)
+    array.fill(0)
+    return array
+
+
+def copy_into(target: Array, values: Array) -> None:
+    """`values` may be on the host, wherever `target` is."""
+    target[...] = namespace_of(target).asarray(values)

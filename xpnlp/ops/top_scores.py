@@ -1,0 +1,20 @@
+"""What a search needs of a model's scores: the best few of each row, as log-probabilities."""
+
+from xpnlp.backend import Array, HostArray, Namespace, namespace_of, on_host, to_host
+from xpnlp.kernels.cpu import top_scores as cpu
+from xpnlp.ops.context import suit_kernels
+from xpnlp.ops.cross_entropy import log_softmax
+
+
+def top_scores(scores: Array, count: int) -> tuple[HostArray, HostArray]:
+    """Log-probabilities and their ids, best first, on the host. Of equals, the lower id is first."""
+    count = min(count, scores.shape[1])
+    if on_host(scores) and suit_kernels(scores):
+        return cpu.top_scores(scores, count)
+    best, ids = top_scores_xp(namespace_of(scores), scores, count)
+    return to_host(best), to_host(ids)
+
+
+def top_scores_xp(xp: Namespace, scores: Array, count: int) -> tuple[Array, Array]:
+    ids = xp.argsort(-scores, axis=1, stable=True)[:, :count]
+    return xp.take_along_axis(log_softmax(xp, scores), ids, axis=1), xp.astype(ids, xp.int32)

@@ -1,0 +1,1 @@
+"""Translators. docs/translation.md is the guide."""

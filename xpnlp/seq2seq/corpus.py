@@ -1,0 +1,62 @@
+"""From parallel text to a lexicon, and to the ids to train and to validate on."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from xpnlp.backend import HostArray
+from xpnlp.errors import InputError
+from xpnlp.seq2seq.pairs import Pair, choose_held_out, source_key, whole_pairs
+from xpnlp.seq2seq.sentences import Sentences
+from xpnlp.text.lexicon import Lexicon, learn_lexicon
+from xpnlp.text.running import Spool
+
+MAX_TOKENS = 1024
+
+
+class Parallel(NamedTuple):
+    sources: Sentences
+    targets: Sentences
+
+    def where(self, chosen: HostArray) -> "Parallel":
+        return Parallel(*(side.take(np.flatnonzero(chosen)) for side in self))
+
+
+def prepare(
+    pairs: Iterable[Pair], valid: Iterable[Pair] | None, tokenizer: str, max_vocab: int | None
+) -> tuple[Lexicon, Parallel, Parallel]:
+    with Spool(_as_lines(pairs, "training")) as spool:
+        lexicon = learn_lexicon(spool, spool.characters, tokenizer, max_vocab)
+        training, fits = _encode(lexicon, spool, "training")
+        if valid is None:
+            keys = np.fromiter(
+                map(source_key, map(str.rstrip, islice(spool, 0, None, 2))), np.int64
+            )
+            held_out = choose_held_out(keys[fits])
+            return lexicon, training.where(~held_out), training.where(held_out)
+    return (
+        lexicon,
+        training,
+        _encode(lexicon, list(_as_lines(valid, "validation")), "validation")[0],
+    )
+
+
+def _as_lines(pairs: Iterable[Pair], purpose: str) -> Iterator[str]:
+    """Sources and targets in turn."""
+    return (side + "\n" for pair in whole_pairs(pairs, purpose) for side in pair)
+
+
+def _encode(lexicon: Lexicon, lines: Iterable[str], purpose: str) -> tuple[Parallel, HostArray]:
+    """The pairs that are not too long, and which those are."""
+    both = Sentences.of(lexicon.encode(line.rstrip()) for line in lines)
+    fits = both.lengths.reshape(-1, 2).max(axis=1) <= MAX_TOKENS + 1
+    too_long = f"{purpose} pairs with a side of over {MAX_TOKENS:,} tokens"
+    if not fits.any():
+        raise InputError(f"there are only {too_long}; put one sentence on each line")
+    if not fits.all():
+        warnings.warn(f"left out {np.count_nonzero(~fits):,} {too_long}", stacklevel=1)
+    firsts = 2 * np.flatnonzero(fits)
+    return Parallel(both.take(firsts), both.take(firsts + 1)), fits

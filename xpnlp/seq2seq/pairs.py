@@ -1,0 +1,111 @@
+"""Reading parallel text: two aligned texts, one TSV file, or pairs of strings."""
+
+import os
+import warnings
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+from typing import TypeAlias
+
+import numpy as np
+
+from xpnlp.backend import HostArray
+from xpnlp.errors import InputError
+from xpnlp.text.running import LONGEST_PART, Text, files_in, read_parts, tidy
+
+Pair: TypeAlias = tuple[str, str]
+Pairs: TypeAlias = Text | Iterable[Pair]
+
+_VALID_SHARE, _MAX_VALID = 0.05, 1000
+
+
+def read_lines(text: Text, encoding: str) -> Iterator[str]:
+    for number, part in enumerate(read_parts(text, encoding), 1):
+        if not part.endswith("\n"):
+            raise InputError(
+                f"{name_of(text)}, line {number}: over {LONGEST_PART:,} characters; put one "
+                "sentence on each line"
+            )
+        yield part
+
+
+def name_of(text: Pairs) -> str:
+    return os.fspath(text) if isinstance(text, str | os.PathLike) else "the text"
+
+
+def read_pairs(source: Pairs, target: Text | None, encoding: str) -> Iterator[Pair]:
+    """Tidy pairs, of which a side may be blank."""
+    if target is not None:
+        return _aligned(source, target, encoding)  # type: ignore[arg-type]
+    if files_in(source) is not None:  # type: ignore[arg-type]
+        return _columns(source, encoding)  # type: ignore[arg-type]
+    return _given(source)
+
+
+def _aligned(source: Text, target: Text, encoding: str) -> Iterator[Pair]:
+    """One side may go on past the other with blank lines, and with nothing else."""
+    if source == target == "-":
+        raise InputError("only one side can come from standard input; join the two with `paste`")
+    counts, is_uneven = [0, 0], False
+    for lines in zip_longest(read_lines(source, encoding), read_lines(target, encoding)):
+        counts = [count + (line is not None) for count, line in zip(counts, lines, strict=True)]
+        left, right = (tidy(line or "") for line in lines)
+        is_uneven |= None in lines and bool(left or right)
+        if None not in lines:
+            yield left, right
+    if is_uneven:
+        raise InputError(
+            f"the two sides are not aligned: {name_of(source)} has {counts[0]:,} lines and "
+            f"{name_of(target)} has {counts[1]:,}"
+        )
+
+
+def _columns(text: Text, encoding: str) -> Iterator[Pair]:
+    """Columns past the second, such as Tatoeba's credits, are left out."""
+    for file in files_in(text) or ():
+        for number, line in enumerate(read_lines(file, encoding), 1):
+            left, *others = line.split("\t")
+            if others:
+                yield tidy(left), tidy(others[0])
+            elif tidy(line):
+                raise InputError(
+                    f"{file}, line {number}: there is no tab; one file must have a source, a tab "
+                    "and a target on each line, or give the two sides as two files"
+                )
+
+
+def _given(pairs: Iterable[object]) -> Iterator[Pair]:
+    for number, pair in enumerate(pairs, 1):
+        match pair:
+            case [str(left), str(right)]:
+                yield tidy(left), tidy(right)
+            case _:
+                raise InputError(f"pair {number} is {pair!r:.40}, not a source and a target string")
+
+
+def whole_pairs(pairs: Iterable[Pair], purpose: str) -> Iterator[Pair]:
+    kept = halves = 0
+    for source, target in pairs:
+        if source and target:
+            kept += 1
+            yield source, target
+        halves += bool(source) != bool(target)
+    if not kept:
+        raise InputError(f"the {purpose} text has no pair with words on both sides")
+    if halves:
+        warnings.warn(f"left out {halves:,} {purpose} pairs with one side blank", stacklevel=1)
+
+
+def source_key(source: str) -> int:
+    """The same for sentences that differ only in case, spaces or closing punctuation."""
+    return zlib.crc32(source.casefold().replace(" ", "").rstrip(".!?。！？").encode())
+
+
+def choose_held_out(keys: HostArray) -> HostArray:
+    """Marks about 5% of the pairs, and at most about 1,000. No source is on both sides."""
+    distinct, counts = np.unique(keys, return_counts=True)
+    if len(distinct) < 2:
+        raise InputError("training needs two or more different source sentences")
+    wanted = min(len(keys) * _VALID_SHARE, _MAX_VALID)
+    count = np.searchsorted(np.cumsum(counts), wanted, side="right")
+    return keys < distinct[min(max(count, 1), len(distinct) - 1)]

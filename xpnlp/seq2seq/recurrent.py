@@ -1,0 +1,164 @@
+"""The recurrent encoder-decoder, with the book's reversed input, peeky decoder and attention."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpnlp import nn, ops
+from xpnlp.backend import Array, HostArray, Namespace
+from xpnlp.nn.attention import ATTENTIONS
+from xpnlp.nn.cells import CELLS
+from xpnlp.nn.layer import Cache, Rng
+from xpnlp.seq2seq.decoding import Sources
+from xpnlp.seq2seq.sentences import Sentences
+from xpnlp.seq2seq.settings import Settings
+from xpnlp.text.lexicon import END
+
+
+def _stack(xp: Namespace, settings: Settings, rng: Rng, inputs: int, both_ways: bool) -> nn.Stack:
+    cell, hidden = CELLS[settings.cell], settings.hidden_size
+    if both_ways:  # As in GNMT, only the bottom layer is.
+        sizes = hidden - hidden // 2, hidden // 2
+        first: nn.Layer = nn.Bidirectional(*(cell(xp, inputs, size, rng) for size in sizes))
+    else:
+        first = cell(xp, inputs, hidden, rng)
+    others = [cell(xp, hidden, hidden, rng) for _ in range(settings.layers - 1)]
+    return nn.Stack(xp, [first, *others], nn.Dropout(xp, settings.dropout), settings.residual)
+
+
+class Encoder(nn.Layer):
+    """Gives its states as (time, batch, hidden), and the last h of each layer."""
+
+    is_random = True
+
+    def __init__(self, xp: Namespace, words: int, settings: Settings, rng: Rng) -> None:
+        super().__init__(xp)
+        self.reverse = settings.reverse
+        self.embedding = nn.Sequential(
+            xp,
+            nn.Embedding(xp, words, settings.embedding_size, rng, settings.embedding_scale),
+            nn.Dropout(xp, settings.dropout),
+        )
+        self.stack = _stack(xp, settings, rng, settings.embedding_size, settings.bidirectional)
+
+    def forward(self, sources: Sentences, rng: Rng | None = None) -> tuple[Any, Cache]:
+        ids = (sources.flipped() if self.reverse else sources).padded(END)
+        xs, lookup = self.embedding.forward(ids, rng)
+        mask = np.arange(len(ids))[:, None] < sources.lengths
+        (states, last), stack_cache = self.stack.forward(xs, None, mask, rng)
+        return (states, [state[0] for state in last]), (lookup, stack_cache)
+
+    def backward(self, dy: Any, cache: Cache) -> None:
+        (dstates, dlast), (lookup, stack_cache) = dy, cache
+        dxs, _ = self.stack.backward((dstates, [(dh,) for dh in dlast]), stack_cache)
+        self.embedding.backward(dxs, lookup)
+
+
+class _State(NamedTuple):
+    sources: Sources
+    states: Array
+    keys: Array
+    peek: Array  # The top layer's last h, for each hypothesis.
+    carried: Any
+
+
+class EncoderDecoder(nn.Layer):
+    is_random, pads = True, True
+
+    def __init__(self, xp: Namespace, words: int, settings: Settings, rng: Rng) -> None:
+        super().__init__(xp)
+        size, hidden, self.peeky = settings.embedding_size, settings.hidden_size, settings.peeky
+        self.encoder = Encoder(xp, words, settings, rng)
+        embedding = nn.Embedding(xp, words, size, rng, settings.embedding_scale)
+        self.embedding = nn.Sequential(xp, embedding, nn.Dropout(xp, settings.dropout))
+        self.stack = _stack(xp, settings, rng, size + hidden * self.peeky, both_ways=False)
+        kind = ATTENTIONS.get(settings.attention)
+        self.attention = kind(xp, hidden, rng) if kind else None
+        width = hidden * (1 + self.peeky + bool(kind))
+        self.head = nn.Sequential(xp, nn.Dropout(xp, settings.dropout))
+        if settings.tied:
+            self.head.layers += nn.Affine(xp, width, size, rng), nn.Tanh(xp)
+            affine = nn.Affine(xp, size, words, weight=embedding.weight.T)
+        else:
+            affine = nn.Affine(xp, width, words, rng)
+        self.output = nn.AffineSoftmaxWithLoss(xp, affine, settings.smoothing)
+
+    def forward(
+        self, sources: Sentences, targets: Sentences, rng: Rng | None = None
+    ) -> tuple[Array, Cache]:
+        (hs, wanted), caches = self.features(sources, targets, rng)
+        loss, output_cache = self.output.forward(hs, wanted)
+        return loss, (*caches, output_cache)
+
+    def features(
+        self, sources: Sentences, targets: Sentences, rng: Rng | None = None
+    ) -> tuple[tuple[Array, HostArray], Cache]:
+        """What the output layer reads, and the ids that it should give."""
+        xp = self.xp
+        (states, last), encoder_cache = self.encoder.forward(sources, rng)
+        xs, lookup = self.embedding.forward(targets.shifted().padded(END), rng)
+        peeks = [nn.Repeat(xp, len(xs))(last[-1])] if self.peeky else []
+        starts = [(h,) for h in last]
+        (hs, _), stack_cache = self.stack.forward(self._join(xs, *peeks), starts, rng=rng)
+        contexts, attention_cache = [], None
+        if self.attention:
+            layout = nn.Layout(*(nn.time_major(xp, side.lengths) for side in (targets, sources)))
+            rows = ops.as_rows(hs), ops.as_rows(states)
+            context, attention_cache = self.attention.forward(*rows, layout)
+            contexts = [context.reshape(hs.shape)]
+        features, head_cache = self.head.forward(self._join(hs, *contexts, *peeks), rng)
+        caches = states.shape, encoder_cache, lookup, stack_cache, attention_cache, head_cache
+        return (features, targets.padded(nn.IGNORE)), caches
+
+    def backward(self, dloss: Any, cache: Cache) -> None:
+        shape, encoder_cache, lookup, stack_cache, attention_cache, head_cache, output_cache = cache
+        hidden = shape[-1]
+        dfeatures = self.head.backward(self.output.backward(dloss, output_cache), head_cache)
+        dhs = dfeatures[..., :hidden]
+        if self.attention:
+            dcontext = ops.as_rows(dfeatures)[:, hidden : 2 * hidden]
+            dqueries, dstates = self.attention.backward(dcontext, attention_cache)
+            dhs = dhs + dqueries.reshape(dhs.shape)
+        else:
+            dstates = ops.zeros(shape, dhs)
+        dxs, dstarts = self.stack.backward((dhs, None), stack_cache)
+        dlast = [dstart[0] for dstart in dstarts]
+        if self.peeky:
+            dlast[-1] += self.xp.sum(dxs[..., -hidden:] + dfeatures[..., -hidden:], axis=0)
+            dxs = dxs[..., :-hidden]
+        self.embedding.backward(dxs, lookup)
+        self.encoder.backward((dstates.reshape(shape), dlast), encoder_cache)
+
+    def _join(self, *parts: Array) -> Array:
+        return self.xp.concat(parts, axis=-1) if len(parts) > 1 else parts[0]
+
+    def alignment(self, source: Sentences, target: Sentences) -> Array:
+        """For one pair, (target tokens, source tokens), with the source in its own order."""
+        assert self.attention
+        weights = self.attention.weights(*self.features(source, target)[1][4][:3])[0]
+        if not self.encoder.reverse:
+            return weights
+        return self._join(weights[:, :-1][:, ::-1], weights[:, -1:])
+
+    def start(self, sources: Sentences) -> _State:
+        states, last = self.encoder(sources)
+        states, rows = ops.as_rows(states), Sources(nn.time_major(np, sources.lengths))
+        keys = self.attention.keys(states) if self.attention else None
+        return _State(rows, states, keys, last[-1], [(h,) for h in last])
+
+    def step(self, ids: HostArray, state: _State) -> tuple[Array, _State]:
+        peeks, contexts = [state.peek] * self.peeky, []
+        h, carried = self.stack.step(self._join(self.embedding(ids), *peeks), state.carried)
+        if self.attention:
+            layout = state.sources.layout(self.xp)
+            contexts = [self.attention.attend(h, state.keys, state.states, layout)]
+        scores = self.output.affine(self.head(self._join(h, *contexts, *peeks)))
+        return scores, state._replace(carried=carried)
+
+    def select(self, state: _State, parents: HostArray) -> _State:
+        rows = self.xp.asarray(parents.reshape(-1))
+        return state._replace(
+            sources=state.sources.select(parents),
+            peek=state.peek[rows] if self.peeky else None,
+            carried=[tuple(x[rows] for x in layer) for layer in state.carried],
+        )

@@ -1,0 +1,129 @@
+"""A translator's settings, and the presets that choose them for a corpus."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from xpnlp.nn.attention import ATTENTIONS
+from xpnlp.nn.cells import CELLS
+from xpnlp.train.recipe import AMOUNT, COUNT, MAX_LAYERS, RATE, SIZE, Recipe, clamp, multiple_of
+
+MAX_BEAM = 100
+
+
+@dataclass
+class Settings(Recipe):
+    architecture: str = "transformer"
+    layers: int = 1
+    embedding_size: int = 128
+    hidden_size: int = 256
+    dropout: float = 0.0
+    smoothing: float = 0.0
+    batch_tokens: int = 4096
+    batch_size: int | None = None
+    beam: int = 5
+    length_penalty: float = 1.0
+    validate_exact: bool = False
+    length_ratio: float = 2.0  # Training sets it, from the pairs.
+    # Of a Transformer:
+    heads: int = 4
+    norm: str = "pre"
+    # Of a recurrent model:
+    cell: str = "lstm"
+    attention: str = "none"
+    embedding_scale: float = 0.01
+    reverse: bool = False
+    peeky: bool = False
+    bidirectional: bool = False
+    residual: bool = False
+    tied: bool = False
+
+    def rules(self) -> dict[str, Any]:
+        flags = "validate_exact", "reverse", "peeky", "bidirectional", "residual", "tied"
+        return super().rules() | {
+            "architecture": ["transformer", "recurrent"],
+            "norm": ["pre", "post"],
+            "cell": list(CELLS),
+            "attention": ["none", *ATTENTIONS],
+            "layers": (int, 1, MAX_LAYERS),
+            "hidden_size": (int, 2, SIZE[2]),
+            "beam": (int, 1, MAX_BEAM),
+            "length_penalty": (float, 0, 10),
+            "batch_tokens": COUNT,
+            **dict.fromkeys(["embedding_size", "heads", "batch_size"], SIZE),
+            **dict.fromkeys(["dropout", "smoothing"], RATE),
+            **dict.fromkeys(["embedding_scale", "length_ratio"], AMOUNT),
+            **dict.fromkeys(flags, bool),
+        }
+
+    def unused(self) -> dict[str, str]:
+        if self.architecture == "recurrent":
+            return super().unused() | dict.fromkeys(["heads", "norm"], "architecture")
+        names = "cell attention embedding_scale reverse peeky bidirectional residual tied"
+        return super().unused() | dict.fromkeys(names.split(), "architecture")
+
+
+_BOOK = {
+    "architecture": "recurrent",
+    "tokenizer": "chars",
+    "embedding_size": 16,
+    "hidden_size": 128,
+    "batch_size": 128,
+    "optimizer": "adam",
+    "clip": 5,
+    "epochs": 25,
+    "beam": 1,
+    "validate_exact": True,
+}
+_BOOK_ATTENTION = _BOOK | {"reverse": True, "attention": "dot", "hidden_size": 256, "epochs": 10}
+
+
+def _transformer(tokens: int, epochs: int | None) -> dict[str, Any]:
+    """Tuned at 400,000 tokens a side. More text gets a wider model, fewer epochs and less noise."""
+    scale = tokens / 4e5
+    epochs = epochs or round(clamp(100 / scale**0.7, 3, 150))
+    size = multiple_of(64, clamp(128 * scale**0.25, 128, 512))
+    batch_tokens = multiple_of(64, clamp(4096 * scale**0.75, 256, 8192))
+    steps = tokens / batch_tokens
+    return {
+        "tokenizer": "subwords",
+        "layers": 4 if scale > 0.2 else 2,
+        "embedding_size": size,
+        "hidden_size": 2 * size,
+        "heads": size // 32,
+        "dropout": round(clamp(0.3 * (epochs / 100) ** 0.5, 0.05, 0.3), 3),
+        "smoothing": 0.1,
+        "batch_tokens": batch_tokens,
+        "epochs": epochs,
+        "lr": round(0.005 * (128 / size) * min(batch_tokens / 4096, 1) ** 0.5, 6),
+        "beta2": 0.98,
+        "weight_decay": 0.02,
+        "clip": 1,
+        "schedule": "cosine",
+        "warmup": round(min(1000, steps * epochs / 10)),
+        "validate_every": 2000 if steps > 3000 else None,
+        "precision": "bfloat16",
+    }
+
+
+def _lstm(tokens: int, epochs: int | None) -> dict[str, Any]:
+    recipe = _transformer(tokens, epochs or round(clamp(30 * (4e5 / tokens) ** 0.7, 3, 100)))
+    return recipe | {
+        "architecture": "recurrent",
+        "layers": 1,
+        "hidden_size": 2 * recipe["embedding_size"],
+        "embedding_scale": 0.1,
+        "attention": "dot",
+        "dropout": min(2 * recipe["dropout"], 0.3),
+        **dict.fromkeys(["bidirectional", "residual", "tied"], True),
+    }
+
+
+# From the number of training tokens on the longer side, and the epochs if the user has chosen them.
+PRESETS: dict[str, Callable[[int, int | None], dict[str, Any]]] = {
+    "transformer": _transformer,
+    "lstm": _lstm,
+    "book": lambda *_: _BOOK,
+    "book-peeky": lambda *_: _BOOK | {"reverse": True, "peeky": True},
+    "book-attention": lambda *_: _BOOK_ATTENTION,
+}

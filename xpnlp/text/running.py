@@ -1,0 +1,118 @@
+"""Running text, line by line, for the models that write text of their own."""
+
+import os
+import tempfile
+import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import TypeAlias
+
+from xpnlp.errors import InputError
+from xpnlp.files import PathLike
+from xpnlp.text.sources import list_files, read_text
+
+# A file or a folder, a list of those as Path objects, or the lines themselves.
+Text: TypeAlias = PathLike | Iterable[os.PathLike[str]] | Iterable[str]
+
+LONGEST_PART = 1 << 20
+_SAMPLE_CHARACTERS = 1 << 23
+
+
+def tidy(line: str) -> str:
+    """Composed characters and single spaces, so that how a file was saved makes no difference."""
+    if not line.isascii():
+        line = line.encode("utf-8", "replace").decode().replace("\ufeff", "")  # No lone surrogates.
+        line = unicodedata.normalize("NFC", line)
+    return " ".join(line.split())
+
+
+def files_in(text: Text) -> list[str] | None:
+    """The files that `text` names, or None if it is lines."""
+    if isinstance(text, str | os.PathLike):
+        if isinstance(text, str) and ("\n" in text or len(text) > 1024):
+            raise InputError("a string is taken as a path; pass text itself as a list of lines")
+        return list_files(text)
+    if not (isinstance(text, list | tuple) and text):
+        return None
+    if all(isinstance(item, os.PathLike) for item in text):
+        return list_files(text)
+    if all(isinstance(item, str) and os.path.isfile(item) for item in text):  # noqa: PTH113
+        raise InputError("a list of strings is taken as lines; pass files as pathlib.Path objects")
+    return None
+
+
+def read_parts(text: Text, encoding: str) -> Iterator[str]:
+    """Each line with its "\\n". One of more than LONGEST_PART characters comes in several parts."""
+    files = files_in(text)
+    if files is not None:
+        return chain.from_iterable(_split_lines(read_text(file, encoding)) for file in files)
+    return _given_lines(text)
+
+
+def _given_lines(lines: Text) -> Iterator[str]:
+    if not isinstance(lines, Iterable):
+        raise InputError(f"the text must be a path or lines, not {type(lines).__name__}")
+    for number, line in enumerate(lines, 1):
+        if not isinstance(line, str):
+            raise InputError(f"line {number} is {line!r:.40}, not a string")
+        yield line + "\n"
+
+
+def _split_lines(pieces: Iterable[str]) -> Iterator[str]:
+    """Only LF ends a line, unless the file starts with CRs and no LF. U+2028 never does."""
+    ending, rest = None, ""
+    for piece in pieces:
+        ending = ending or next((end for end in "\n\r" if end in piece), None)
+        *lines, rest = (rest + piece).split(ending or "\n")
+        yield from (line + "\n" for line in lines)
+        if len(rest) > LONGEST_PART:
+            cut = rest.rfind(" ", 1, -1) + 1 or len(rest) - 1
+            yield rest[:cut]
+            rest = rest[cut:]
+    if rest:
+        yield rest + "\n"
+
+
+def tidy_parts(text: Text, encoding: str) -> Iterator[str]:
+    """`read_parts`, tidied, without the blank lines."""
+    is_open = False
+    for part in read_parts(text, encoding):
+        words, end = tidy(part), part[-1] if part[-1] in "\n " else ""
+        if words or (is_open and end == "\n"):
+            is_open = end != "\n"
+            yield words + end
+
+
+class Spool:
+    """Tidy parts in a temporary file, so that a pipe or a generator can be read many times."""
+
+    def __init__(self, parts: Iterable[str]) -> None:
+        self.folder = tempfile.TemporaryDirectory(prefix="xpnlp-")
+        self.path = Path(self.folder.name) / "text"
+        self.characters = 0
+        with self.path.open("w", encoding="utf-8", newline="\n") as file:
+            for part in parts:
+                self.characters += len(part)
+                file.write(part if part.endswith("\n") else part + "\r\n")
+
+    def __enter__(self) -> "Spool":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.folder.cleanup()
+
+    def __iter__(self) -> Iterator[str]:
+        with self.path.open(encoding="utf-8", newline="\n") as file:
+            yield from (line.removesuffix("\r\n") for line in file)
+
+
+def sample_of(parts: Iterable[str], characters: int) -> list[str]:
+    """Parts from all over a text of so many characters, which come to a few million of them."""
+    sample, share, owed = [], _SAMPLE_CHARACTERS / max(characters, 1), 1.0
+    for part in parts:
+        if owed > 0:
+            sample.append(part.rstrip())
+            owed -= len(part)
+        owed += share * len(part)
+    return sample

@@ -1,0 +1,75 @@
+"""What the trainer feeds a model, and the plainest kind of model that it can train."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from xpnlp.backend import Array, HostArray, to_host
+from xpnlp.checks import checked_number
+from xpnlp.errors import InputError
+from xpnlp.nn.layer import Cache, Layer, Rng
+
+
+class Batch(NamedTuple):
+    inputs: tuple[Any, ...]  # The arguments of the model's `forward`.
+    size: int  # How many targets the loss is the mean of.
+
+
+# An epoch's batches, from a generator that the seed and the epoch fix.
+Batches: TypeAlias = Callable[[Rng], Sequence[Batch]]
+
+
+class OnDemand(Sequence[Batch]):
+    """Batches that are made when they are asked for."""
+
+    def __init__(self, count: int, make: Callable[[int], Batch]) -> None:
+        self.numbers, self.make = range(count), make
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.make(self.numbers[index])
+
+
+def minibatches(*arrays: Array, size: int) -> Batches:
+    """Shuffled batches of the rows of some arrays. An epoch's last batch may be smaller."""
+    size = checked_number("size", size, int, 1, np.inf)
+    tables = [to_host(x) if hasattr(x, "get") else np.asarray(x) for x in arrays]
+    if len(lengths := {len(table) for table in tables}) != 1 or 0 in lengths:
+        raise InputError(f"the arrays have {[len(t) for t in tables]} rows, not one number above 0")
+
+    def shuffled(rng: Rng) -> Sequence[Batch]:
+        order = rng.permutation(len(tables[0]))
+
+        def make(number: int) -> Batch:
+            rows = order[number * size : (number + 1) * size]
+            return Batch(tuple(table[rows] for table in tables), len(rows))
+
+        return OnDemand(-(-len(order) // size), make)
+
+    return shuffled
+
+
+class WithLoss(Layer):
+    """A network and its loss, as one layer of (x, targets). Floats in x become float32."""
+
+    is_random = True
+
+    def __init__(self, network: Layer, loss: Layer) -> None:
+        super().__init__(network.xp)
+        self.network, self.loss = network, loss
+
+    def forward(
+        self, x: HostArray, targets: HostArray, rng: Rng | None = None
+    ) -> tuple[Array, Cache]:
+        if x.dtype.kind == "f":
+            x = self.xp.asarray(x.astype(np.float32, copy=False))
+        y, network_cache = self.network.forward(x, **self.network.options(rng))
+        loss, loss_cache = self.loss.forward(y, targets, **self.loss.options(rng))
+        return loss, (network_cache, loss_cache)
+
+    def backward(self, dloss: Any, cache: Cache) -> Any:
+        network_cache, loss_cache = cache
+        return self.network.backward(self.loss.backward(dloss, loss_cache), network_cache)
