@@ -17,6 +17,8 @@ def main() -> int:
     parser.add_argument("--eval-dir", help="a folder of similarity and analogy files")
     parser.add_argument("--workers", help="threads, for xpnlp and the peers alike (default: all)")
     parser.add_argument("--seeds", help="runs of each training case to average (default: 1)")
+    parser.add_argument("--translator", help="a pre-norm Transformer for beam search")
+    parser.add_argument("--sentences", help="the lines that it translates")
     parser.add_argument("--out", type=Path, default=Path("reports"), help="default: reports")
     options, others = parser.parse_known_args()
     out = vars(options).pop("out")

@@ -10,6 +10,7 @@ import pytest
 from bench.case import Case
 from bench.inputs import Inputs
 from bench.table import render
+from xpnlp.checks import checked_workers
 from xpnlp.cli.info import describe_machine
 
 _TABLE = pytest.StashKey[str]()
@@ -20,12 +21,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--eval-dir", type=Path, help="a folder of similarity and analogy files")
     parser.addoption("--workers", type=int, default=-1, help="threads, for us and the peers alike")
     parser.addoption("--seeds", type=int, default=1, help="runs of each training case to average")
+    parser.addoption("--translator", type=Path, help="a pre-norm Transformer for beam search")
+    parser.addoption("--sentences", type=Path, help="the lines that it translates")
     parser.addoption("--table", type=Path, help="also write the table to this Markdown file")
 
 
 @pytest.fixture(scope="session")
 def inputs(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory) -> Inputs:
     return Inputs.prepare(pytestconfig.option, tmp_path_factory.mktemp("bench"))
+
+
+@pytest.fixture(scope="session")
+def workers(pytestconfig: pytest.Config) -> int:
+    return checked_workers(pytestconfig.option.workers)
 
 
 @pytest.fixture
@@ -36,7 +44,7 @@ def case(benchmark: Any) -> Case:
 def pytest_benchmark_update_machine_info(config: pytest.Config, machine_info: Any) -> None:
     machine_info.pop("node", None)
     machine_info["xpnlp"] = facts = describe_machine("numpy")
-    for peer in ("gensim", "torch", "scikit-learn"):
+    for peer in ("gensim", "torch", "scikit-learn", "ctranslate2"):
         with suppress(PackageNotFoundError):
             facts["versions"][peer] = version(peer)
 

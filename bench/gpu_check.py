@@ -18,6 +18,7 @@ from xpnlp.backend import cupy_problem, gpu_name
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--require-gpu", "-p", "no:cacheprovider"]
 KERNEL_TESTS = [
     *("tests/ops/test_negative_sampling.py", "tests/ops/test_scatter.py"),
+    *("tests/ops/test_elementwise.py", "tests/ops/test_rows.py", "tests/ops/test_attention.py"),
     *("-m", "gpu", "-k", "not trips_an_assertion"),
 ]
 SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
@@ -30,7 +31,10 @@ def _steps(data: Path | None, out: Path) -> dict[str, list[str]]:
     for tool in SANITIZER_TOOLS:
         command = [sanitizer, "--tool", tool, "--error-exitcode", "9", "--report-api-errors", "no"]
         if tool in ("racecheck", "synccheck"):  # The other two must see what CuPy's kernels write.
-            command += ["--kernel-name", "regex=train_windows|scatter_add"]
+            command += [
+                "--kernel-name",
+                "regex=train_windows|scatter_add|fused_|cross_entropy|normalize|attention",
+            ]
         # Inside CuPy's memory pool, an overrun would land in memory that is allocated.
         steps[f"compute-sanitizer {tool}"] = [*command, *PYTEST, *KERNEL_TESTS, "--no-gpu-pool"]
     bench = [sys.executable, "-m", "bench", f"--out={out}", "--seeds=3", "-k", "cupy or gpu"]

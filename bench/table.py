@@ -38,7 +38,7 @@ def _row(name: str, runs: dict[str, Facts]) -> list[str]:
     rivals = {label: _fastest(peers, label == "GPU") or _fastest(peers, False) for label in present}
 
     ratios = [
-        f"{label} {rival['seconds'] / present[label]['seconds']:.1f}x"
+        f"{label} {_cost(rival) / _cost(present[label]):.1f}x"
         for label, rival in rivals.items()
         if rival
     ]
@@ -49,6 +49,8 @@ def _row(name: str, runs: dict[str, Facts]) -> list[str]:
             equal = rival and equal_quality(facts["quality"], rival["quality"])
             verdict = "" if not rival else " (equal)" if equal else " (LOWER)"
             scores.append(f"{label} {mean(facts['quality'].values()):.3f}{verdict}")
+        elif "loss" in facts:
+            scores.append(f"{label} loss {facts['loss']:.3f}")
     memory = [
         f"{k} {f['peak_mb']:.0f} MB" for k, f in (present | peers).items() if f.get("peak_mb")
     ]
@@ -62,10 +64,16 @@ def _row(name: str, runs: dict[str, Facts]) -> list[str]:
 
 def _fastest(peers: dict[str, Facts], on_gpu: bool) -> Facts | None:
     matching = [facts for runner, facts in peers.items() if runner.endswith("-gpu") == on_gpu]
-    return min(matching, key=lambda facts: facts["seconds"], default=None)
+    return min(matching, key=_cost, default=None)
+
+
+def _cost(facts: Facts) -> float:
+    return facts["seconds"] / facts.get("tokens", 1)
 
 
 def _speed(facts: Facts) -> str:
     seconds = facts["seconds"]
+    if "tokens" in facts:
+        return f"{facts['tokens'] / seconds:,.0f} tokens/s"
     time = f"{seconds:.3g} s" if seconds >= 0.1 else f"{seconds * 1e3:.3g} ms"
     return f"{time} ({facts['words'] / seconds / 1e6:.3g}M words/s)" if "words" in facts else time

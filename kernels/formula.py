@@ -25,7 +25,7 @@ class Program(NamedTuple):
     steps: tuple[Step, ...]
     results: tuple[int, ...]
 
-    def count(self, *kinds: str) -> int:  # type: ignore[override]
+    def arguments(self, *kinds: str) -> int:
         return sum(step.operation in kinds for step in self.steps)
 
 

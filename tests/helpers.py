@@ -23,6 +23,18 @@ def topic_text(**options):
     return "".join(" ".join(sentence) + "\n" for sentence in topic_sentences(**options))
 
 
+def spelling_pairs(count=1000):
+    """Different sentences of English number words, each with its Chinese, word for word."""
+    rng = np.random.default_rng(0)
+    sides = ["one", "two", "three", "four", "five", "six"], "一二三四五六"
+    orders = {tuple(rng.permutation(6)[: rng.integers(1, 6)]): None for _ in range(3 * count)}
+    return [tuple(" ".join(s[k] for k in order) for s in sides) for order in orders][::-1][:count]
+
+
+def floats(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
+
+
 def assert_knows_topics(wv):
     for word in wv.index_to_key:
         neighbours = [key for key, _ in wv.most_similar(word, topn=TOPIC_WORDS - 1)]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import topic_text
+from tests.helpers import spelling_pairs, topic_text
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -15,6 +15,8 @@ def test_its_python_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     for name in ("my.txt", "more.txt"):
         (tmp_path / name).write_text(topic_text() + "king queen man woman\n" * 9)
+    for name, side in zip(("my.en", "my.zh"), zip(*spelling_pairs(40), strict=True), strict=True):
+        (tmp_path / name).write_text("\n".join(side), encoding="utf-8")
     names = {}
     for code in re.findall(r"```python\n(.*?)```", text, flags=re.DOTALL):
         exec(code, names)

@@ -1,16 +1,63 @@
+import re
 import runpy
 import sys
 from pathlib import Path
+
+import pytest
 
 from tests.helpers import topic_text
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
-def test_ppmi_svd_ptb(tmp_path, monkeypatch, capsys):
-    text = topic_text().replace("a0", "car").replace("a1", "toyota").replace("b0", "you")
-    (tmp_path / "ptb.txt").write_text(text.replace("c0", "year"))
-    monkeypatch.setattr(sys, "argv", ["example", str(tmp_path / "ptb.txt")])
-    runpy.run_path(EXAMPLES / "ppmi_svd_ptb.py")
-    lines = capsys.readouterr().out.splitlines()
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs an example, on a file of this text if there is one, and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(EXAMPLES)
+
+    def run(name, text=None, *arguments):
+        if text:
+            Path("input.txt").write_text(text)
+        monkeypatch.setattr(sys, "argv", [name, *["input.txt"] * bool(text), *arguments])
+        runpy.run_path(EXAMPLES / f"{name}.py")
+        return capsys.readouterr().out
+
+    return run
+
+
+def numbers(text):
+    return [float(number) for number in re.findall(r"\d+\.\d+(?:e[+-]\d+)?", text)]
+
+
+@pytest.mark.parametrize("name", ["ppmi_svd_ptb", "cbow_negative_sampling"])
+def test_word_vectors(run, name):
+    text = topic_text(length=40).replace("a0", "car").replace("a1", "toyota").replace("b0", "you")
+    lines = run(name, text.replace("c0", "year")).splitlines()
     assert [line.split()[0] for line in lines] == ["you", "year", "car", "toyota"]
+    assert name == "ppmi_svd_ptb" or "toyota" in lines[2]
+
+
+def test_spiral(run):
+    assert numbers(run("spiral"))[0] >= 97 and Path("spiral.png").exists()
+
+
+def test_simple_word2vec(run):
+    losses = [numbers(line) for line in run("simple_word2vec").splitlines() if "loss" in line]
+    assert [last < 0.7 * first for first, last in losses] == [True, True]
+
+
+def test_rnn_gradients(run):
+    small, large, clipped, lstm = map(numbers, run("rnn_gradients").splitlines())
+    assert small[0] < 1e-6 and large[0] > 100 and clipped[1] == 5 and 0.05 < lstm[0] < 100
+
+
+def test_custom_layer(run):
+    assert numbers(run("custom_layer"))[1] < 0.15
+
+
+@pytest.mark.filterwarnings("ignore:.*did not end")
+@pytest.mark.parametrize(("name", "picture"), [("addition", "addition"), ("dates", "dates-mlp")])
+def test_the_books_tasks(run, name, picture):
+    text = "".join(f"{f'{a}+{b}':7}_{a + b:<4}\n" for a in range(10) for b in range(10))
+    assert len(numbers(run(name, text, "2"))) == 3 and Path(f"{picture}.png").exists()

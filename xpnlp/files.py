@@ -31,7 +31,9 @@ def read_blocks(path: PathLike, size: int) -> Iterator[bytes]:
     """Yield the bytes of a plain or compressed file, or of standard input for "-"."""
     with xopen(path, "rb", threads=0) as file:
         try:
-            while block := file.read(size):
+            # A pipe's reader must not wait for a full block: the writer may be waiting for it.
+            read = file.read1 if path == "-" else file.read  # type: ignore[attr-defined]
+            while block := read(size):
                 yield block
         except Exception as error:  # Each decompressor has error types of its own.
             raise InputError(f"{path}: the file is cut short or damaged ({error})") from error

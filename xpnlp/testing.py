@@ -78,7 +78,7 @@ def _is_float(value: Any) -> bool:
 
 
 def _map(function: Any, value: Any) -> Any:
-    if isinstance(value, tuple | list):
+    if type(value) in (tuple, list):  # A named tuple, such as a Layout, passes whole.
         return tuple(_map(function, part) for part in value)
     return function(value) if _is_float(value) else value
 

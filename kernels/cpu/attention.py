@@ -10,7 +10,14 @@ from xpnlp.kernels.cpu import buffers
 from xpnlp.kernels.cpu.cross_entropy import LOWEST
 from xpnlp.kernels.cpu.jit import MATRIX, inlined, subroutine, typed_kernel
 from xpnlp.kernels.cpu.logistic import exp_of_minus
-from xpnlp.kernels.cpu.memory import Pointer, advance, first_element, stack_floats
+from xpnlp.kernels.cpu.memory import (
+    Pointer,
+    advance,
+    first_element,
+    prefetch,
+    prefetch_to_write,
+    stack_floats,
+)
 from xpnlp.kernels.cpu.packing import whole_lanes
 from xpnlp.kernels.cpu.simd import (
     LANES,
@@ -65,6 +72,7 @@ def _gather(matrix: HostArray, rows: Pointer, count: int, columns: Any, target: 
     for i in range(whole_lanes(count)):
         start, available = (rows[i] * stride + first, size) if i < count else (0, 0)
         for j in range(0, width, LANES):
+            prefetch(first_element(matrix), start + count * stride + j)  # The next sequence's.
             values = load_first(first_element(matrix), start + j, available - j, 0)
             store(target, i * width + j, values)
 
@@ -75,6 +83,7 @@ def _scatter(matrix: HostArray, rows: Pointer, count: int, columns: Any, source:
     width, stride = whole_lanes(size), matrix.strides[0] // 4
     for i in range(count):
         for j in range(0, width, LANES):
+            prefetch_to_write(first_element(matrix), (rows[i] + count) * stride + first + j)
             values = load(source, i * width + j, zeros(LANES))
             store_first(first_element(matrix), rows[i] * stride + first + j, size - j, values)
 

@@ -50,12 +50,12 @@ def kernel_for(program: Program) -> Callable[..., None]:
         in_parallel(board, tasks, _run_part, (operands, rows, columns, height, width))
 
     run.__qualname__ = f"{program.name}_{zlib.crc32(text.encode()):08x}"
-    counts = program.count(formula.MATRIX, formula.COLUMN) + len(program.results)
+    counts = program.arguments(formula.MATRIX, formula.COLUMN) + len(program.results)
     compiled = typed_kernel(
         types.int64[::1],
         types.UniTuple(MATRIX, counts),
-        types.Tuple([types.float32] * program.count(formula.NUMBER)),
-        types.Tuple([types.uint64] * program.count(formula.KEY)),
+        types.Tuple([types.float32] * program.arguments(formula.NUMBER)),
+        types.Tuple([types.uint64] * program.arguments(formula.KEY)),
     )(run)
     return lambda *arguments: compiled(board(), *arguments)
 

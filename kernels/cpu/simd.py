@@ -175,7 +175,7 @@ def emit_store_first(builder: Any, address: Any, count: Any, piece: Any) -> None
 
 @intrinsic
 def load_first(_: Any, start: Any, offset: Any, count: Any, fill: Any) -> Any:
-    """LANES floats, of which at most `count` are read from start[offset] on. The rest are `fill`."""
+    """LANES floats, of which at most `count` come from start[offset] on, and the rest `fill`."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         [address] = addresses(builder, args[0], args[1], 1)

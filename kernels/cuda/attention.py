@@ -6,7 +6,7 @@ from xpnlp.backend import Array
 from xpnlp.kernels.cuda.launcher import WARP, Kernel
 from xpnlp.kernels.layout import Layout
 
-MAX_HEAD_SIZE = 1024  # Five of them stay in a warp's registers.
+MAX_HEAD_SIZE = 512  # Five of them stay in a warp's registers.
 _THREADS = 128
 
 

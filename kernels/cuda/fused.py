@@ -32,11 +32,11 @@ _EXPRESSIONS = {
 
 
 def source_of(program: Program) -> Kernel:
-    inputs = program.count(MATRIX, COLUMN)
+    inputs = program.arguments(MATRIX, COLUMN)
     parameters = [
         *(f"Strided* matrix{i}, long long stride{i}" for i in range(inputs + len(program.results))),
-        *(f"float number{i}" for i in range(program.count(NUMBER))),
-        *(f"unsigned long long key{i}" for i in range(program.count(KEY))),
+        *(f"float number{i}" for i in range(program.arguments(NUMBER))),
+        *(f"unsigned long long key{i}" for i in range(program.arguments(KEY))),
     ]
     lines = []
     for number, (operation, kind, operands) in enumerate(program.steps):

@@ -4,8 +4,19 @@ import re
 
 import pytest
 
-from xpnlp.kernels.cuda import negative_sampling, scatter
+from xpnlp import nn
+from xpnlp.kernels.cuda import (
+    attention,
+    cross_entropy,
+    fused,
+    negative_sampling,
+    normalize,
+    scatter,
+)
+from xpnlp.kernels.formula import COLUMN, KEY, MATRIX, NUMBER, POSITION, trace
+from xpnlp.nn.dropout import dropped
 from xpnlp.ops.negative_sampling import step_shape
+from xpnlp.optim import optimizers
 
 nvrtc = pytest.importorskip("cupy_backends.cuda.libs.nvrtc")
 
@@ -17,7 +28,21 @@ SHAPES = [
     (True, True, 4096, 50, 1024),
     (True, True, 1, 50, 1024),
 ]
+FORMULAS = {
+    "lstm": (nn.LSTM.cell, [MATRIX] * 6),
+    "lstm backward": (nn.LSTM.cell_backward, [MATRIX] * 8),
+    "gru": (nn.GRU.cell, [MATRIX] * 5),
+    "gru backward": (nn.GRU.cell_backward, [MATRIX] * 6),
+    "relu backward": (nn.ReluRNN.cell_backward, [MATRIX] * 3),
+    "dropout": (dropped, [MATRIX, POSITION, KEY, NUMBER]),
+    "sgd": (optimizers._sgd.formula, [MATRIX, MATRIX, COLUMN, NUMBER]),
+    "adam": (optimizers._adam.formula, [*[MATRIX] * 4, COLUMN, *[NUMBER] * 5]),
+}
 KERNELS = {
+    **{name: fused.source_of(trace(f, tuple(kinds))) for name, (f, kinds) in FORMULAS.items()},
+    **{f"cross-entropy {threads}": cross_entropy.kernel_for(threads) for threads in (32, 512)},
+    **{f"attention {pieces}": attention.kernel_for(pieces) for pieces in (1, 8, 16)},
+    "normalize": normalize.kernel_for(),
     **{str(s): negative_sampling.kernel_for(step_shape(True, *s)) for s in SHAPES},
     "scatter float4": scatter.kernel_for("float4", "int"),
     "scatter float": scatter.kernel_for("float", "long long"),

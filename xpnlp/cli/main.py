@@ -8,11 +8,11 @@ from typing import Any, NoReturn
 
 import typer
 
-from xpnlp.cli import demo, info, thesaurus, train_vectors, use_vectors
+from xpnlp.cli import demo, info, lm, seq2seq, thesaurus, train_vectors, use_vectors
 from xpnlp.errors import XpnlpError, printable
 
 app = typer.Typer(
-    help="Train word vectors on your own text, on a CPU or a GPU.",
+    help="Train word vectors, language models and translators on your own text, on a CPU or a GPU.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -25,6 +25,8 @@ vectors = typer.Typer(help="Make, query, score and draw word vectors.", no_args_
 vectors.add_typer(train_vectors.app)
 vectors.add_typer(use_vectors.app)
 app.add_typer(vectors, name="vectors")
+app.add_typer(lm.app, name="lm")
+app.add_typer(seq2seq.app, name="seq2seq")
 
 
 def main() -> None:
@@ -38,7 +40,7 @@ def main() -> None:
     except OSError as error:
         _fail(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
     except MemoryError as error:
-        _fail(f"out of memory ({error}); lower --vector-size or --max-final-vocab")
+        _fail(f"out of memory ({error}); choose a smaller vocabulary, model or batch")
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -1,6 +1,7 @@
 """Results, which go to standard output."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
@@ -13,6 +14,12 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2))
+
+
+def print_text(text: str) -> None:
+    """A file or a pipe gets a model's text as it is, and a terminal no control characters."""
+    lines = text.split("\n")
+    print(*(map(printable, lines) if sys.stdout.isatty() else lines), sep="\n", flush=True)
 
 
 def print_columns(rows: Iterable[Sequence[object]], indent: str = "") -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from xpnlp.cli.options import Backend, Encoding
+from xpnlp.cli.options import Backend, Encoding, Workers
 from xpnlp.cli.output import Json, print_json
 from xpnlp.errors import InputError, printable
 from xpnlp.progress import Watcher
@@ -31,7 +31,6 @@ Sample = Annotated[
     float | None, Option(help="Thin out words above this share of the text; 0: off.")
 ]
 Seed = Annotated[int, Option(help="With --workers 1 on numpy, it fixes every byte.")]
-Workers = Annotated[int, Option(help="Threads; -1: every core.")]
 Tokenizer = Annotated[str | None, Option(help="whitespace (the default), words, jieba or chars.")]
 
 

@@ -49,9 +49,12 @@ class LanguageModel(TextModel):
 
     @classmethod
     def train(
-        cls, text: Text, valid: Text | None = None, *, preset: str = "fast", **options: Any
+        cls, text: Text, valid: Text | None = None, *, preset: str | None = None, **options: Any
     ) -> Self:
         """A text is a path, a list of `Path`s, or an iterable of lines."""
+        preset = preset or (
+            "transformer" if options.get("architecture") == "transformer" else "fast"
+        )
         check_choice("preset", preset, PRESETS)
         run = Run.take_from(options, text, valid)
         asked = Settings.chosen(PRESETS[preset](1, None), options)  # Checked before any reading.
@@ -93,11 +96,12 @@ class LanguageModel(TextModel):
         text: Text,
         *,
         dynamic: bool = False,
-        dynamic_lr: float = scoring.DYNAMIC_LR,
+        dynamic_lr: float | None = None,
         encoding: str = "utf-8",
         progress: Watcher | None = None,
     ) -> Evaluation:
         """`dynamic` adds a second figure, for which the model learns from what it has scored."""
+        dynamic_lr = scoring.DYNAMIC_LR if dynamic_lr is None else dynamic_lr
         dynamic_lr = checked_number("dynamic_lr", dynamic_lr, float, 0, inf)
         ids, watch = _read_ids(self.lexicon, text, encoding), progress or _unwatched
         with ops.computing(self.workers):

@@ -1,5 +1,6 @@
 """The mean loss over a stream of ids, with fixed weights or with weights that adapt to it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from xpnlp import nn, ops
@@ -7,21 +8,25 @@ from xpnlp.backend import Array, HostArray
 from xpnlp.lm.streams import scoring_batches
 from xpnlp.optim.optimizers import Optimizer
 from xpnlp.progress import Progress, Watcher
+from xpnlp.train.batches import Batch
 
 _LEAD = 100  # Tokens. What came earlier changes a perplexity by under a part in a thousand.
-_MIN_COLUMN, _MAX_WIDTH, _STEPS = 2000, 48, 32
+_MIN_COLUMN, _MAX_WIDTH, _BATCH_TOKENS = 2000, 48, 1536
 _SEGMENT = 20
 _READ_EVERY = 16  # Batches, which keeps float32 sums short and lets a GPU run ahead.
 
 DYNAMIC_LR = 5e-5
 
 
-def static_loss(network: Any, ids: HostArray, watch: Watcher) -> float:
+def static_batches(network: Any, ids: HostArray) -> Sequence[Batch]:
     width = min(max(len(ids) // _MIN_COLUMN, 1), _MAX_WIDTH)
-    steps = min(_STEPS * _MAX_WIDTH // width, network.longest_read)
+    return scoring_batches(ids, width, min(_BATCH_TOKENS // width, network.longest_read), _LEAD)
+
+
+def static_loss(network: Any, ids: HostArray, watch: Watcher) -> float:
     total, state = _Total(len(ids), watch), None
     with nn.frozen_weights():
-        for (inputs, targets), size in scoring_batches(ids, width, steps, _LEAD):
+        for (inputs, targets), size in static_batches(network, ids):
             (hs, state), _ = network.features(inputs, state)
             total.add(network.output.losses(hs, targets).sum(), size)
     return total.mean()
@@ -59,7 +64,7 @@ class _Total:
 
     def mean(self) -> float:
         self.sum, self.unread = self.sum + float(self.unread), 0.0
-        return self.sum / self.seen
+        return self.sum / max(self.seen, 1)
 
 
 @ops.fused

@@ -81,8 +81,9 @@ def _fast(tokens: int, epochs: int | None) -> dict[str, Any]:
         "batch_size": batch_size,
         "time_steps": 48,
         "epochs": epochs,
-        "lr": 0.007,
-        "weight_decay": 0.1,
+        "lr": round(min(0.004 * scale**-0.15, 0.01), 5),  # Much higher, and the LSTM can blow up.
+        "beta2": 0.99,
+        "weight_decay": 0.12,
         "clip": 0.25,
         "schedule": "cosine",
         "warmup": round(min(200, steps * epochs / 20)),

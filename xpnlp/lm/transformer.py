@@ -66,7 +66,8 @@ class TransformerModel(nn.Layer):
         if state is None or len(whole) > self.context:
             whole = ids = whole if len(whole) <= self.context else whole[-self.longest_read :]
             state = _Decoding(whole, [Past() for _ in self.blocks.blocks])
-        layout = nn.Layout(*(nn.end_to_end(self.xp, [len(x)]) for x in (ids, whole)), causal=True)
+        queries, keys = (nn.end_to_end(self.xp, [len(x)]) for x in (ids, whole))
+        layout = nn.Layout(queries, keys, causal=True)
         xs = self.embedding(ids, np.arange(len(whole) - len(ids), len(whole)))
         hs = self.blocks.step(xs, layout, state.pasts)
         return self.output.affine(hs[-1:])[0], _Decoding(whole, state.pasts)

@@ -43,13 +43,13 @@ class Attention(Layer):
         self, dcontext: Array, queries: Array, keys: Array, states: Array, layout: Layout
     ) -> list[Array]:
         inputs = queries, keys, states
-        gradients = [ops.zeros(x.shape, x) for x in inputs]
+        gradients = [ops.empty(x.shape, x) for x in inputs]
         op.attention_backward(dcontext, inputs, layout, 1, self.scale, gradients)
         return gradients
 
 
 class CosineAttention(Attention):
-    """Scores by the cosine, times `scale`: alone it spans too little for a softmax to single out."""
+    """Scores by the cosine, times `scale`: alone it spans too little for a sharp softmax."""
 
     scale = 10.0
 

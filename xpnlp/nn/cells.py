@@ -2,7 +2,7 @@
 
 A gate arrives as x Wx + h Wh + b. `cell` takes the gates and the state, and gives the next state.
 `cell_backward` also takes the gradients of that, and gives those of the gates and the state, short
-of what flows back through Wh. It computes the activations again, which is cheaper than storing them.
+of what flows back through Wh. It computes the activations again, rather than store them.
 """
 
 from typing import Any

@@ -99,7 +99,8 @@ class NegativeSamplingLoss(Layer):
         self.negative = checked_number("negative", negative, int, 1, np.inf)
         with np.errstate(divide="ignore"):  # A word with no count is never drawn.
             noise = noise_probabilities(np.asarray(counts), exponent)
-        self.noise = tuple(map(xp.asarray, alias_table(noise)))
+        below, alias = alias_table(noise)
+        self.noise = xp.asarray(below), xp.asarray(alias)
         self.dot = EmbeddingDot(xp, len(counts), size, rng)
         self.loss = SigmoidWithLoss(xp)
 

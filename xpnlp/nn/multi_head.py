@@ -67,7 +67,7 @@ class SelfAttention(_MultiHead):
 
     def backward(self, dy: Array, cache: Cache) -> Array:
         x, attend_cache = cache
-        dqkv = ops.zeros((len(x), 3 * self.size), x)
+        dqkv = ops.empty((len(x), 3 * self.size), x)
         self.attend_backward(dy, attend_cache, self.split(dqkv))
         return self.to_qkv.backward(dqkv, x)
 
@@ -91,7 +91,7 @@ class CrossAttention(_MultiHead):
 
     def backward(self, dy: Array, cache: Cache) -> tuple[Array, Array]:
         x, memory, attend_cache = cache
-        dq, dkv = ops.zeros(x.shape, x), ops.zeros((len(memory), 2 * self.size), x)
+        dq, dkv = ops.empty(x.shape, x), ops.empty((len(memory), 2 * self.size), x)
         self.attend_backward(dy, attend_cache, [dq, *self.split(dkv)])
         return self.to_q.backward(dq, x), self.to_kv.backward(dkv, memory)
 

@@ -69,7 +69,7 @@ class Recurrent(Layer):
         factor = ops.prepared(self.hidden_weight.factor if key is None else weight)
 
         gates = self._from_inputs(xs)  # One product serves every step.
-        advance, _ = _kernels(type(self), bool(masks))
+        advance, _ = self._kernels(bool(masks))
         hs, h_gates = history[0], gates[self.h_gates]
         inputs, outputs = [*masks, *self._split(gates), *history], list(history[:, 1:])
         for t in range(steps):
@@ -86,7 +86,7 @@ class Recurrent(Layer):
         dgates = ops.empty((*xs.shape[:2], self.gates * self.hidden), xs)
         factor = ops.prepared(weight.T)
 
-        _, retreat = _kernels(type(self), bool(masks))
+        _, retreat = self._kernels(bool(masks))
         outputs, dh_gates = self._split(dgates), dgates[self.h_gates]
         for t in reversed(range(len(xs))):
             retreat(dhs[t], *[x[t] for x in inputs], *dstate, out=[x[t] for x in outputs] + dstate)
@@ -107,8 +107,11 @@ class Recurrent(Layer):
         state, gates = self._whole(state, x), self._from_inputs(x)
         ops.add_matmul(gates[self.h_gates], state[0], self.hidden_weight.factor)
         following = tuple(ops.empty((self.states, len(x), self.hidden), x))
-        _kernels(type(self), False)[0](*self._split(gates), *state, out=following)
+        self._kernels(False)[0](*self._split(gates), *state, out=following)
         return following
+
+    def _kernels(self, masked: bool) -> tuple[fused, fused]:
+        return _fuse(self.cell, self.cell_backward, self.gates, self.states, masked)
 
     def _whole(self, state: State | None, x: Array) -> State:
         state, shape = tuple(state or ()), (len(x), self.hidden)
@@ -129,20 +132,19 @@ class Recurrent(Layer):
 
 
 @cache
-def _kernels(kind: type[Recurrent], masked: bool) -> tuple[fused, fused]:
+def _fuse(cell: Any, backward: Any, gates: int, count: int, masked: bool) -> tuple[fused, fused]:
     """A cell's two formulas, with the gradient from above and the mask folded in."""
-    count = kind.states
 
     def masked_cell(mask: Array, *inputs: Array) -> tuple[Array, ...]:
-        pairs = zip(kind.cell(*inputs), inputs[-count:], strict=True)
+        pairs = zip(cell(*inputs), inputs[-count:], strict=True)
         return tuple(where(mask > 0, new, old) for new, old in pairs)
 
     def cell_backward(from_above: Array, *inputs: Array) -> tuple[Array, ...]:
         dstate = [inputs[-count] + from_above, *inputs[len(inputs) - count + 1 :]]
-        gradients = kind.cell_backward(*inputs[masked:-count], *dstate)
+        gradients = backward(*inputs[masked:-count], *dstate)
         if not masked:
             return gradients
-        pairs = zip(gradients, [0] * kind.gates + dstate, strict=True)
+        pairs = zip(gradients, [0] * gates + dstate, strict=True)
         return tuple(where(inputs[0] > 0, used, skipped) for used, skipped in pairs)
 
-    return fused(masked_cell if masked else kind.cell), fused(cell_backward)
+    return fused(masked_cell if masked else cell), fused(cell_backward)

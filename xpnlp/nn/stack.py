@@ -35,7 +35,8 @@ class Stack(Layer):
         mask: Array | None = None,
         rng: Rng | None = None,
     ) -> tuple[tuple[Array, tuple[State, ...]], Cache]:
-        last, caches = [], []
+        last: list[State] = []
+        caches: list[Cache] = []
         for layer, start in zip(self.layers, state or [None] * len(self.layers), strict=True):
             dropped, key = self.dropout.forward(xs, rng if caches else None)
             (hs, end), cache = layer.forward(dropped, start, mask, rng)
@@ -55,7 +56,7 @@ class Stack(Layer):
             dfirst.append(dstart)
         return dhs, tuple(dfirst[::-1])
 
-    def step(self, x: Array, state: Sequence[State] | None) -> tuple[Array, tuple[State, ...]]:
+    def step(self, x: Array, state: Any) -> tuple[Array, tuple[State, ...]]:
         following = []
         for layer, before in zip(self.layers, state or [None] * len(self.layers), strict=True):
             following.append(layer.step(x, before))

@@ -67,7 +67,7 @@ class PositionalEmbedding(Layer):
 
 
 def waves(positions: int, size: int) -> HostArray:
-    """Even columns are sines and odd ones cosines, of wavelengths from 2 pi to 10,000 times that."""
+    """Sines and cosines in turn, of wavelengths from 2 pi to 10,000 times that."""
     columns = np.arange(size)
     angles = np.arange(positions)[:, None] * 10_000 ** (-(columns // 2 * 2) / size)
     return np.where(columns % 2, np.cos(angles), np.sin(angles)).astype(np.float32)
@@ -131,7 +131,7 @@ class Block(Layer):
         self, xp: Namespace, shape: Shape, rng: Rng | int | None = None, cross: bool = False
     ) -> None:
         super().__init__(xp)
-        rng, (size, hidden, heads, *rest) = np.random.default_rng(rng), shape
+        rng, (size, hidden, heads), rest = np.random.default_rng(rng), shape[:3], shape[3:]
         self.own = Residual(SelfAttention(xp, size, heads, rng), size, *rest)
         self.cross = Residual(CrossAttention(xp, size, heads, rng), size, *rest) if cross else None
         self.feed = Residual(FeedForward(xp, size, hidden, rng), size, *rest)

@@ -13,7 +13,7 @@ from xpnlp.errors import InputError
 from xpnlp.kernels.cpu import attention as cpu
 from xpnlp.kernels.cuda import attention as cuda
 from xpnlp.kernels.layout import Layout, Sequences
-from xpnlp.ops.context import FLOAT32, zeros
+from xpnlp.ops.context import FLOAT32, empty, zeros
 from xpnlp.ops.cross_entropy import log_softmax
 
 
@@ -39,7 +39,8 @@ def attention(q: Array, k: Array, v: Array, layout: Layout, heads: int, scale: f
     """A row that is in no sequence gets zeros."""
     if not _suit_kernel(layout, heads, q, k, v):
         return attention_xp(namespace_of(q), q, k, v, layout, heads, scale)
-    out = zeros(q.shape, q)
+    out = empty(q.shape, q)
+    _clear_unless_covered(out, layout.queries)
     (cpu if on_host(q) else cuda).attention((q, k, v, out), layout, heads, scale)
     return out
 
@@ -52,14 +53,24 @@ def attention_backward(
     scale: float,
     gradients: Sequence[Array],
 ) -> None:
-    """Fills `gradients`, three arrays of zeros, for the `inputs` q, k and v."""
+    """Writes the three `gradients` of the `inputs` q, k and v."""
     if _suit_kernel(layout, heads, *inputs, dout, *gradients):
+        for gradient, side in zip(
+            gradients, (layout.queries, layout.keys, layout.keys), strict=True
+        ):
+            _clear_unless_covered(gradient, side)
         kernels = cpu if on_host(dout) else cuda
         kernels.attention((*inputs, dout, *gradients), layout, heads, scale)
         return
     results = attention_backward_xp(namespace_of(dout), dout, inputs, layout, heads, scale)
     for gradient, result in zip(gradients, results, strict=True):
         gradient[...] = result
+
+
+def _clear_unless_covered(result: Array, sequences: Sequences) -> None:
+    """The CPU kernel writes the rows of the sequences. The CUDA kernel adds to some of them."""
+    if not on_host(result) or sequences.counts.sum() < len(result):
+        result[...] = 0
 
 
 def _suit_kernel(layout: Layout, heads: int, q: Array, k: Array, *others: Array) -> bool:

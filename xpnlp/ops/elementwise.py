@@ -112,10 +112,9 @@ class fused:  # In lower case, as decorators are.
             if output.shape != shape or (matrix := _as_matrix(output, shape)) is None:
                 return None
             matrices.append(matrix)
-        if not on_host(like):
-            run = cuda.kernel_for(program)
-        elif (run := self._on_cpu.get(known)) is None:  # Hashing a program is slow.
-            run = self._on_cpu[known] = cpu.kernel_for(program)
+        if on_host(like) and known not in self._on_cpu:  # Hashing a program each time is slow.
+            self._on_cpu[known] = cpu.kernel_for(program)
+        run = self._on_cpu[known] if on_host(like) else cuda.kernel_for(program)
         run(tuple(matrices), tuple(numbers), tuple(keys))
         return outputs
 

@@ -7,7 +7,7 @@ from xpnlp.ops.cross_entropy import log_softmax
 
 
 def top_scores(scores: Array, count: int) -> tuple[HostArray, HostArray]:
-    """Log-probabilities and their ids, best first, on the host. Of equals, the lower id is first."""
+    """Log-probabilities and their ids, best first, on the host. Ties go to the lower id."""
     count = min(count, scores.shape[1])
     if on_host(scores) and suit_kernels(scores):
         return cpu.top_scores(scores, count)

@@ -1,4 +1,4 @@
-"""Optimizers. A step is one pass over the flat buffers, which also clips and clears the gradient."""
+"""Optimizers. A step is one pass over the flat buffers, which also clips and clears gradients."""
 
 from math import inf, sqrt
 from typing import Any

@@ -21,7 +21,7 @@ class Evaluation(NamedTuple):
 
 
 def scorers(references: Sequence[str], bleu_tokenizer: str) -> tuple[Any, Any]:
-    """sacrebleu's BLEU and chrF. "auto" is its default, or its rule for Chinese if that is meant."""
+    """sacrebleu's BLEU and chrF. "auto" is its default, or for Chinese its rule for that."""
     check_choice("bleu_tokenizer", bleu_tokenizer, BLEU_TOKENIZERS)
     sacrebleu = import_extra("sacrebleu", "translation")
     if bleu_tokenizer == "auto":

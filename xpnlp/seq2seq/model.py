@@ -51,10 +51,11 @@ class Seq2Seq(TextModel):
         *,
         valid: Pairs | None = None,
         valid_target: Text | None = None,
-        preset: str = "transformer",
+        preset: str | None = None,
         **options: Any,
     ) -> Self:
         """From two aligned texts, or from one TSV file or iterable of pairs. So is `valid`."""
+        preset = preset or ("lstm" if options.get("architecture") == "recurrent" else "transformer")
         check_choice("preset", preset, PRESETS)
         if valid is None and valid_target is not None:
             raise InputError("valid_target needs valid, its source side")
@@ -86,7 +87,7 @@ class Seq2Seq(TextModel):
         return model._fit(run, batches, lambda: model._validate(held_out), data, fit_to_time)
 
     @overload
-    def translate(self, text: str, **options: Any) -> str: ...  # type: ignore[overload-overlap]
+    def translate(self, text: str, **options: Any) -> str: ...
 
     @overload
     def translate(self, text: Iterable[str], **options: Any) -> list[str]: ...
@@ -171,7 +172,8 @@ class Seq2Seq(TextModel):
     def _search(self, lines: Sequence[Sequence[int]], settings: Settings) -> list[Result]:
         if not lines:
             return []
-        sources, results = Sentences.of(lines), {}
+        sources = Sentences.of(lines)
+        results: dict[int, Result] = {}
         order = np.argsort(sources.lengths, kind="stable")
         with nn.frozen_weights():
             for group in cut_by_tokens(order, sources.lengths, _SEARCH_TOKENS // settings.beam):

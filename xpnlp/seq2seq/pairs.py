@@ -5,7 +5,7 @@ import warnings
 import zlib
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -33,12 +33,12 @@ def name_of(text: Pairs) -> str:
     return os.fspath(text) if isinstance(text, str | os.PathLike) else "the text"
 
 
-def read_pairs(source: Pairs, target: Text | None, encoding: str) -> Iterator[Pair]:
+def read_pairs(source: Any, target: Text | None, encoding: str) -> Iterator[Pair]:
     """Tidy pairs, of which a side may be blank."""
     if target is not None:
-        return _aligned(source, target, encoding)  # type: ignore[arg-type]
-    if files_in(source) is not None:  # type: ignore[arg-type]
-        return _columns(source, encoding)  # type: ignore[arg-type]
+        return _aligned(source, target, encoding)
+    if files_in(source) is not None:
+        return _columns(source, encoding)
     return _given(source)
 
 
@@ -107,5 +107,5 @@ def choose_held_out(keys: HostArray) -> HostArray:
     if len(distinct) < 2:
         raise InputError("training needs two or more different source sentences")
     wanted = min(len(keys) * _VALID_SHARE, _MAX_VALID)
-    count = np.searchsorted(np.cumsum(counts), wanted, side="right")
+    count = int(np.searchsorted(np.cumsum(counts), wanted, side="right"))
     return keys < distinct[min(max(count, 1), len(distinct) - 1)]

@@ -102,7 +102,9 @@ class EncoderDecoder(nn.Layer):
         (hs, _), stack_cache = self.stack.forward(self._join(xs, *peeks), starts, rng=rng)
         contexts, attention_cache = [], None
         if self.attention:
-            layout = nn.Layout(*(nn.time_major(xp, side.lengths) for side in (targets, sources)))
+            layout = nn.Layout(
+                nn.time_major(xp, targets.lengths), nn.time_major(xp, sources.lengths)
+            )
             rows = ops.as_rows(hs), ops.as_rows(states)
             context, attention_cache = self.attention.forward(*rows, layout)
             contexts = [context.reshape(hs.shape)]

@@ -66,7 +66,7 @@ class Lexicon:
 
 
 class Subwords(Lexicon):
-    """SentencePiece's byte-pair encoding. A new character is spelled in bytes, so none is unknown."""
+    """SentencePiece's byte-pair encoding. It spells a new character in bytes."""
 
     def __init__(self, model: bytes) -> None:
         from sentencepiece import SentencePieceProcessor

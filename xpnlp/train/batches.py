@@ -36,7 +36,7 @@ class OnDemand(Sequence[Batch]):
 def minibatches(*arrays: Array, size: int) -> Batches:
     """Shuffled batches of the rows of some arrays. An epoch's last batch may be smaller."""
     size = checked_number("size", size, int, 1, np.inf)
-    tables = [to_host(x) if hasattr(x, "get") else np.asarray(x) for x in arrays]
+    tables = [np.asarray(x) if isinstance(x, list | tuple) else to_host(x) for x in arrays]
     if len(lengths := {len(table) for table in tables}) != 1 or 0 in lengths:
         raise InputError(f"the arrays have {[len(t) for t in tables]} rows, not one number above 0")
 

@@ -16,7 +16,8 @@ def describe(record: Record) -> str:
         for name, value in record.items()
         if name == "loss" or name.startswith("valid_")
     ]
-    return f"epoch {record['epoch']:.4g}, {record['seconds']:.0f} s: {', '.join(results)}"
+    time = f", {record['seconds']:.0f} s" if "seconds" in record else ""
+    return f"epoch {record['epoch']:.4g}{time}: {', '.join(results)}"
 
 
 def write_log(path: PathLike, history: list[Record]) -> None:

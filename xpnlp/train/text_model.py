@@ -33,7 +33,7 @@ class Run:
     output: PathLike | None = None
     resume: bool = False
     max_minutes: float | None = None
-    checkpoint_minutes: float = 2.0
+    checkpoint_minutes: float = 1.0
     log: PathLike | None = None
     curve: PathLike | None = None
     encoding: str = "utf-8"
@@ -98,7 +98,9 @@ class TextModel:
 
     def save(self, path: PathLike) -> None:
         weights = {_WEIGHT + name: array for name, array in self.parameters.by_name().items()}
-        facts = {"history": self.history, "is_finished": self.is_finished, "data": self._data}
+        # Without the times, a seed fixes every byte of the file.
+        history = [{k: x for k, x in record.items() if k != "seconds"} for record in self.history]
+        facts = {"history": history, "is_finished": self.is_finished, "data": self._data}
         settings = {"model": asdict(self.settings), **facts}
         storage.save(path, storage.Saved(self.KIND, settings, weights | self.lexicon.to_tensors()))
 

@@ -44,7 +44,7 @@ class Trainer:
     max_minutes: float | None = None
     fit_to_time: bool = False
     checkpoint: PathLike | None = None
-    checkpoint_minutes: float = 2.0
+    checkpoint_minutes: float = 1.0
     identity: dict[str, Any] = field(default_factory=dict)
     log: PathLike | None = None
     curve: PathLike | None = None
@@ -128,8 +128,7 @@ class Trainer:
         self.optimizer.step(self._lr_scale)
         if self._average and done >= 1 - self.average_last and at.step % _AVERAGE_EVERY == 0:
             self._average.update()
-        # The sum stays on the device until a report needs it.
-        self._unread = self._unread + loss * batch.size
+        self._unread.append((loss, batch.size))  # It stays on the device until a report needs it.
         at.loss_size += batch.size
 
     def _forward(self, batch: Batch, state: Any, rng: Rng | None) -> tuple[Array, Any, Cache]:
@@ -164,14 +163,20 @@ class Trainer:
         )
 
     def _read_loss(self) -> None:
-        self.at.loss_sum, self._unread = self.at.loss_sum + float(self._unread), 0.0
+        if self._unread:
+            losses, sizes = zip(*self._unread, strict=True)
+            for loss, size in zip(
+                to_host(self.model.xp.stack(losses)).tolist(), sizes, strict=True
+            ):
+                self.at.loss_sum += loss * size
+            self._unread.clear()
         self._check_finite(self.at.loss_sum)
 
     def _check_finite(self, loss: float) -> None:
         if not isfinite(loss):
             raise DivergenceError(
-                f"the loss became {loss} by step {self.at.step:,}; lower the learning rate, or clip "
-                "the gradients harder"
+                f"the loss became {loss} by step {self.at.step:,}; lower the learning rate, or "
+                "clip the gradients harder"
             )
 
     def _report(self) -> None:
@@ -206,7 +211,9 @@ class Trainer:
                 if self.on_best:
                     self.on_best()
         if self.progress:
-            self.progress(Progress("validated", at.seen, note=reports.describe(record)))
+            self.progress(
+                Progress("validated", at.seen, loss=record["loss"], note=reports.describe(record))
+            )
         if self.log:
             reports.write_log(self.log, self.history)
 
@@ -230,7 +237,8 @@ class Trainer:
         }
 
     def _start(self, resume: bool) -> None:
-        self.at, self._state, self._unread = Position(), None, 0.0
+        self.at, self._state = Position(), None
+        self._unread: list[tuple[Array, int]] = []
         self._best = np.zeros(self.parameters.data.shape, self.parameters.data.dtype)
         self._average = Average(self.parameters) if self.average_last else None
         if resume and not self.checkpoint:

@@ -1,0 +1,130 @@
+"""Beam search with a trained Transformer's weights, in PyTorch and in CTranslate2."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeAlias
+from unittest.mock import patch
+
+from xpnlp import Seq2Seq
+from xpnlp.nn.transformer import waves
+
+Translate: TypeAlias = Callable[[list[str]], list[str]]
+
+
+def in_torch(model: Seq2Seq, device: str) -> Translate:
+    """PyTorch does all the arithmetic, with cached keys and values. The batching and the choice of
+    hypotheses are xpnlp's, so both do the same work."""
+    import torch
+    from torch.nn.functional import linear, scaled_dot_product_attention
+
+    from bench.torch_models import Transformer, load
+
+    torch.set_num_threads(model.workers)
+    peer = Transformer(len(model.lexicon), asdict(model.settings))
+    load(peer, model.parameters.by_name())
+    peer.to(device).eval()
+    size = model.settings.embedding_size
+
+    def split(x: Any) -> Any:
+        return x.unflatten(-1, (-1, size // peer.heads)).transpose(1, 2)
+
+    def merged(attention: Any, x: Any) -> Any:
+        return attention.out_proj(x.transpose(1, 2).reshape(-1, 1, size))
+
+    class Decoder:
+        def start(self, sources: Any) -> Any:
+            ids = torch.tensor(sources.padded(-1).T, dtype=torch.int64, device=device)
+            memory = peer.encode(ids)
+            crosses = [layer.multihead_attn for layer in peer.decoder.layers]
+            pairs = [
+                linear(memory, a.in_proj_weight[size:], a.in_proj_bias[size:]) for a in crosses
+            ]
+            return (ids >= 0)[:, None, None], [split(x).contiguous() for x in pairs], None
+
+        def step(self, ids: Any, state: Any) -> Any:
+            is_real, remembered, pasts = state
+            position, longer = pasts[0].shape[2] if pasts else 0, []
+            x = peer.embed(torch.tensor(ids[:, None], dtype=torch.int64, device=device), position)
+            for depth, layer in enumerate(peer.decoder.layers):
+                own, cross = layer.self_attn, layer.multihead_attn
+                qkv = split(linear(layer.norm1(x), own.in_proj_weight, own.in_proj_bias))
+                q, kv = qkv[:, : peer.heads], qkv[:, peer.heads :]
+                longer.append(torch.cat([pasts[depth], kv], dim=2) if pasts else kv)
+                x = x + merged(own, scaled_dot_product_attention(q, *longer[-1].chunk(2, 1)))
+                q = linear(layer.norm2(x), cross.in_proj_weight[:size], cross.in_proj_bias[:size])
+                q = split(q.view(len(is_real), -1, size))  # A sentence's hypotheses share its keys.
+                x = x + merged(
+                    cross, scaled_dot_product_attention(q, *remembered[depth].chunk(2, 1), is_real)
+                )
+                x = x + layer.linear2(layer.linear1(layer.norm3(x)).relu())
+            return peer.output(peer.decoder.norm(x))[:, 0], (is_real, remembered, longer)
+
+        def select(self, state: Any, parents: Any) -> Any:
+            (is_real, remembered, pasts), rows = state, torch.tensor(parents, device=device)
+            if len(rows) < len(is_real):
+                kept = rows[:, 0] // (len(pasts[0]) // len(is_real))
+                is_real, remembered = is_real[kept], [x[kept] for x in remembered]
+            return is_real, remembered, [x.index_select(0, rows.flatten()) for x in pasts]
+
+    def top_scores(scores: Any, count: int) -> list[Any]:
+        return [x.cpu().numpy() for x in scores.log_softmax(-1).topk(count)]
+
+    def translate(lines: list[str]) -> list[str]:
+        with patch.object(model, "network", Decoder()), torch.inference_mode():  # noqa: SIM117
+            with patch("xpnlp.decode.beam.top_scores", top_scores):
+                return model.translate(lines)
+
+    return translate
+
+
+def in_ctranslate2(model: Seq2Seq, folder: Path) -> Translate:
+    import ctranslate2
+
+    settings, weights = model.settings, model.parameters.by_name()
+    spec = ctranslate2.specs.TransformerSpec.from_config(settings.layers, settings.heads)
+
+    def fill_linear(part: Any, name: str) -> None:
+        part.weight, part.bias = weights[f"{name}.weight"].T.copy(), weights[f"{name}.bias"]
+
+    def fill_norm(part: Any, name: str) -> None:
+        part.gamma, part.beta = weights[f"{name}.gain"], weights[f"{name}.bias"]
+
+    def fill_branch(part: Any, linears: list[Any], name: str, names: list[str]) -> None:
+        fill_norm(part.layer_norm, f"{name}.norm")
+        for linear, own_name in zip(linears, names, strict=True):
+            fill_linear(linear, f"{name}.inner.{own_name}")
+
+    embedding = weights["embedding.embedding.weight"]
+    spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = embedding
+    spec.decoder.projection.weight = embedding
+    spec.decoder.projection.bias = weights["output.affine.bias"]
+    for side, stack in ("encoder", spec.encoder), ("decoder", spec.decoder):
+        stack.position_encodings.encodings = waves(1100, settings.embedding_size)
+        fill_norm(stack.layer_norm, f"{side}.norm.layers.0")
+        for depth, layer in enumerate(stack.layer):
+            name, own, feed = f"{side}.blocks.{depth}", layer.self_attention, layer.ffn
+            fill_branch(own, own.linear, f"{name}.own", ["to_qkv", "merge"])
+            fill_branch(
+                feed, [feed.linear_0, feed.linear_1], f"{name}.feed", ["layers.0", "layers.2"]
+            )
+            if side == "decoder":
+                cross = layer.attention
+                fill_branch(cross, cross.linear, f"{name}.cross", ["to_q", "to_kv", "merge"])
+    tokens = ["</s>", "<unk>", *map(str, range(2, len(model.lexicon)))]
+    spec.register_source_vocabulary(tokens)
+    spec.register_target_vocabulary(tokens)
+    spec.config.bos_token = spec.config.decoder_start_token = "</s>"
+    spec.validate()
+    spec.optimize(quantization="float32")
+    spec.save(str(folder))
+    # One single-threaded worker for each core is its fastest way through many sentences.
+    translator = ctranslate2.Translator(str(folder), inter_threads=model.workers, intra_threads=1)
+    id_of = {token: id_ for id_, token in enumerate(tokens)}
+
+    def translate(lines: list[str]) -> list[str]:
+        sources = [[tokens[id_] for id_ in (*model.lexicon.encode(line), 0)] for line in lines]
+        results = translator.translate_batch(sources, max_batch_size=32, beam_size=settings.beam)
+        return [model.lexicon.decode([id_of[t] for t in r.hypotheses[0]]) for r in results]
+
+    return translate

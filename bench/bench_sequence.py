@@ -1,0 +1,120 @@
+"""Language models and translators against PyTorch, from the same weights and on the same text."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+import xpnlp
+from bench import sequence_inputs
+from bench.case import Case, run_process
+from xpnlp.lm.scoring import static_batches
+from xpnlp.lm.streams import encode_stream
+from xpnlp.text.running import tidy_parts
+from xpnlp.train.text_model import TextModel
+
+RUNNERS = ["numpy", "cupy", "torch", "torch-gpu"]
+PUBLISHED = {"embedding_size": 128, "hidden_size": 256, "layers": 4, "heads": 4, "dropout": 0.3}
+PUBLISHED |= {"tokenizer": "whitespace", "batch_tokens": 4096, "lr": 0.005, "warmup": 100}
+# The class, its peer, the text, the steps to time, and the settings.
+MODELS: dict[str, tuple[str, str, Any, int, dict[str, Any]]] = {
+    "lstm_1x100": (
+        "LanguageModel",
+        "LanguageModel",
+        sequence_inputs.write_text,
+        55,
+        {"preset": "book"},
+    ),
+    "lstm_2x650": (
+        "LanguageModel",
+        "LanguageModel",
+        sequence_inputs.write_text,
+        15,
+        {"preset": "book-better"},
+    ),
+    "attention_lstm": (
+        "Seq2Seq",
+        "AttentionLSTM",
+        sequence_inputs.write_dates,
+        40,
+        {"preset": "book-attention"},
+    ),
+    "transformer": ("Seq2Seq", "Transformer", sequence_inputs.write_captions, 10, PUBLISHED),
+}
+
+
+class Setup:
+    """A model as `train` would start it, its batches, and the jobs that time it."""
+
+    def __init__(self, name: str, precision: str, workers: int, folder: Path) -> None:
+        self.kind, self.peer, write, self.steps, options = MODELS[name]
+        self.text, self.folder, self.workers = write(folder / "text"), folder, workers
+        valid = ["w1 w2"] if self.kind == "LanguageModel" else [("w1", "w1")]
+        self.options = options | {"precision": precision, "workers": workers, "valid": valid}
+        self.options |= {"validate_every": self.steps, "schedule": "constant"}
+        with patch.object(
+            TextModel, "_fit", lambda model, _, batches, *__, **___: (model, batches)
+        ):
+            train = getattr(xpnlp, self.kind).train
+            self.model, self.batches = train(self.text, **self.options, backend="numpy")
+
+    def training_batches(self) -> list[Any]:
+        """A translator's are sorted by length as far as can be, so that PyTorch pads little."""
+        self.model.network.pads = True
+        batches = self.batches(np.random.default_rng([1, 0, 0]))
+        inputs = [batches[number].inputs for number in range(2 * self.steps)]
+        if self.kind == "LanguageModel":
+            return inputs
+        flips = self.model.settings.reverse
+        return [((s.flipped() if flips else s).padded(-1).T, t.padded(-1).T) for s, t in inputs]
+
+    def run(self, case: Case, runner: str, task: str, batches: list[Any], **more: Any) -> None:
+        job = {"task": task, "workers": self.workers, "text": str(self.text), **more}
+        if runner.startswith("torch"):
+            arrays = {
+                f"{n}{k}": x for k, b in enumerate(batches) for n, x in zip("xy", b, strict=True)
+            }
+            np.savez(self.folder / "arrays.npz", **arrays, **self.model.parameters.by_name())
+            job |= {"arrays": str(self.folder / "arrays.npz"), "batches": len(batches)}
+            job |= {"model": self.peer, "words": len(self.model.lexicon)}
+            job |= {"settings": asdict(self.model.settings)}
+            module, job["device"] = "bench.torch_job", "cuda" if runner.endswith("gpu") else "cpu"
+        else:
+            self.model.save(self.folder / "model")
+            job |= {"saved": str(self.folder / "model"), "kind": self.kind, "backend": runner}
+            module, job["options"] = "bench.sequence_job", self.options | {"backend": runner}
+        runs = []
+        case.time(lambda: runs.append(run_process(["-m", module, json.dumps(job)])), rounds=1)
+        case.facts.update(runs[0][0], peak_mb=runs[0][1])
+
+
+def _start(case: Case, title: str, runner: str) -> None:
+    case.start(title, runner, needs="torch" if runner.startswith("torch") else None)
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("name", MODELS)
+def test_step(
+    case: Case, workers: int, tmp_path: Path, name: str, precision: str, runner: str
+) -> None:
+    if runner == "cupy" and precision != "float32":
+        pytest.skip("products on a GPU are always float32")
+    _start(case, f"train {name}, {precision}", runner)
+    setup = Setup(name, precision, workers, tmp_path)
+    setup.run(case, runner, "train", setup.training_batches())
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.parametrize("task", ["score", "generate"])
+@pytest.mark.parametrize("name", ["lstm_1x100", "lstm_2x650"])
+def test_use(case: Case, workers: int, tmp_path: Path, name: str, task: str, runner: str) -> None:
+    _start(case, f"{task} {name}", runner)
+    setup = Setup(name, "float32", workers, tmp_path)
+    ids = encode_stream(setup.model.lexicon, tidy_parts(setup.text, "utf-8"), lambda _: None)
+    batches = [batch.inputs for batch in static_batches(setup.model.network, ids)]
+    setup.run(case, runner, task, batches, length=1000)

@@ -1,0 +1,26 @@
+"""Chapter 7: reversing and peeking help to add.    python addition.py addition.txt [EPOCHS]"""
+
+import sys
+
+from book_tasks import read_task
+from matplotlib.figure import Figure
+
+from xpnlp import Seq2Seq
+
+training, test = read_task(sys.argv[1])
+epochs = int(sys.argv[2]) if len(sys.argv) > 2 else 25
+figure = Figure(figsize=(7, 4.5))
+axes = figure.subplots()
+for name, options in {
+    "plain": {},
+    "reversed": {"reverse": True},
+    "reversed, peeky": {"reverse": True, "peeky": True},
+}.items():
+    # The test set only draws the curve: the figure is the last epoch's, not the best one's.
+    model = Seq2Seq.train(training, valid=test, preset="book", epochs=epochs, **options)
+    matches = [record["valid_exact_match"] for record in model.history]
+    print(f"{name}: {matches[-1]:.2%}")
+    axes.plot(range(1, epochs + 1), matches, marker=".", label=name)
+axes.set(xlabel="epoch", ylabel="exact match", ylim=(0, 1))
+axes.legend()
+figure.savefig("addition.png")

@@ -1,0 +1,87 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import spelling_pairs
+
+TINY = "--embedding-size 16 --hidden-size 16 --layers 1 --epochs 2"
+TRANSLATOR = Path(__file__).parent.parent / "data" / "translator-lstm-v1.xpnlp"
+
+
+def test_a_language_model(xpnlp):
+    status, out = xpnlp(f"lm train corpus.txt -o m {TINY} --no-tied --cell gru --log log --json")
+    assert (status, json.loads(out)["vocabulary"], len(Path("log").read_text().split("\n"))) == (
+        0,
+        22,
+        3,
+    )
+    result = json.loads(xpnlp("lm eval m corpus.txt --dynamic --json")[1])
+    assert result["tokens"] == 3300 and max(result["perplexity"], result["dynamic_perplexity"]) < 22
+    assert xpnlp("lm eval m corpus.txt")[1].startswith(f"perplexity  {result['perplexity']:.2f}")
+    words = xpnlp("lm generate m a0 --length 50 --ban a1 --ban b1 --top-p 0.99 --seed 1")[1].split()
+    assert words[0] == "a0" and len(words) > 30 and not {"a1", "b1"} & set(words)
+
+
+def test_a_time_budget_and_resuming(xpnlp):
+    command = f"lm train corpus.txt -o m {TINY}"
+    assert "--resume goes on" in xpnlp(f"{command} --max-minutes 0.000001")[1]
+    assert "holds an unfinished run" in xpnlp(command)[0]
+    assert "lr was" in xpnlp(f"{command} --resume --lr 0.1")[0]
+    finished = xpnlp(f"{command} --resume --json")[1]
+    stamp = Path("m").stat().st_mtime_ns
+    assert (
+        json.loads(xpnlp(f"{command} --resume --json")[1])["step"] == json.loads(finished)["step"]
+    )
+    assert Path("m").stat().st_mtime_ns == stamp
+    Path("corpus.txt").write_text(Path("corpus.txt").read_text() + "a0\n")
+    assert "the text was" in xpnlp(f"{command} --resume")[0]
+
+
+@pytest.mark.filterwarnings("ignore:.*did not end")
+def test_a_translator(xpnlp):
+    for name, side in zip("st", zip(*spelling_pairs(60), strict=True), strict=True):
+        Path(name).write_text("\n".join(side), encoding="utf-8")
+    assert xpnlp(f"seq2seq train s t -o m --valid s --valid-target t {TINY}")[1].endswith(
+        "Saved m\n"
+    )
+    assert xpnlp("seq2seq translate m s --beam 2")[1].count("\n") == 60
+    assert json.loads(xpnlp(f"seq2seq eval {TRANSLATOR} s t --json")[1])["exact_match"] > 0.8
+    assert "version:" in xpnlp(f"seq2seq eval {TRANSLATOR} s t")[1]
+    assert "not 'language model'" in xpnlp("lm eval m s")[0]
+
+
+def test_the_heat_map(xpnlp):
+    Path("pairs").write_text("$a$\t<b>\nab\tba\nb\tb\n")
+    xpnlp(f"seq2seq train pairs -o m --preset book-attention {TINY}")
+    result = json.loads(xpnlp("seq2seq attention m $a$ -o map.svg --json")[1])
+    assert result["source"] == ["$", "a", "$", "<eos>"] and Path("map.svg").exists()
+    xpnlp(f"seq2seq train pairs -o m --preset book {TINY}")
+    assert "has no attention" in xpnlp("seq2seq attention m a -o map.svg")[0]
+
+
+def test_a_pipe_is_answered_line_by_line():
+    command = [sys.executable, "-m", "xpnlp", "seq2seq", "translate", TRANSLATOR, "--batch-size=1"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, encoding="utf-8", **pipes) as child:
+        for line, expected in ("two five one", "二 五 一"), ("", ""), ("four", "四"):
+            print(line, file=child.stdin, flush=True)
+            assert child.stdout.readline() == expected + "\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("lm train corpus.txt -o corpus.txt", "is an input"),
+        ("lm train corpus.txt -o no/m", "cannot write"),
+        ("lm train none.txt -o m", "no such file"),
+        ("lm eval corpus.txt corpus.txt", "not in xpnlp's native format"),
+        ("seq2seq train corpus.txt -o m", "line 1: there is no tab"),
+        ("seq2seq train corpus.txt corpus.txt -o m --peeky", "peeky has no effect"),
+    ],
+)
+def test_a_mistake_gives_one_line(xpnlp, line, message):
+    status, out = xpnlp(line)
+    assert message in status and not out and not Path("m").exists()

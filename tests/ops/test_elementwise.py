@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.helpers import assert_close, floats
+from xpnlp import ops
+from xpnlp.backend import to_host
+from xpnlp.ops.elementwise import POSITION, uniform
+
+
+@ops.fused
+def everything(x, y, number):
+    chosen = ops.where(x > y, ops.sigmoid(x) / (2 + y * y), -ops.tanh(y))
+    return chosen + ops.sqrt(x * x + 1) * number, 1 - x, 0
+
+
+draws = ops.fused(lambda x, position, key: x + uniform(key, position))
+
+
+@given(
+    st.sampled_from([(1,), (17,), (3, 1), (5, 16), (2, 3, 37), (2, 300)]),
+    st.sampled_from([np.s_[...], np.s_[..., :1], np.s_[:1], np.s_[-1]]),
+)
+def test_the_kernel_equals_the_formula_with_any_broadcast(xp, shape, part):
+    x, y = 5 * floats(*shape), np.array(floats(*shape, seed=1)[part])
+    expected = everything.formula(x, y, 0.5)
+    results = everything(xp.asarray(x), xp.asarray(y), 0.5)
+    for result, wanted in zip(results, expected, strict=True):
+        assert_close(xp, result, np.broadcast_to(wanted, shape).astype(np.float32))
+
+
+def test_outputs_may_be_inputs_and_columns_of_a_wider_matrix(xp):
+    table = floats(4, 60)
+    expected = table.copy()
+    expected[:, :20], expected[:, 20:40] = table[:, 20:40], table[:, :20]
+    table = xp.asarray(table)
+    halves = table[:, :20], table[:, 20:40]
+    ops.fused(lambda a, b: (b, a))(*halves, out=halves)
+    assert_close(xp, table, expected, 0)
+
+
+def test_many_tasks_cover_a_large_array_once():
+    x = floats(3, 100_001)
+    expected = x + 1
+    ops.fused(lambda x: x + 1)(x, out=x)
+    assert (x == expected).all()
+
+
+def test_every_form_makes_the_same_uniform_draws(xp):
+    zeros, key = np.zeros((7, 300), np.float32), np.uint64(2**63 + 5)
+    defined = draws(zeros.astype(np.float64), POSITION, key)
+    assert (to_host(draws(xp.asarray(zeros), POSITION, key)) == defined).all()
+    assert abs(defined.mean() - 0.5) < 0.02 and defined.min() >= 0 and defined.max() < 1
+
+
+def test_extremes_saturate_and_nan_stays(xp):
+    x = xp.asarray(np.array([-1e30, -100, 0, 100, np.inf, np.nan], np.float32))
+    results = ops.fused(lambda x: (ops.sigmoid(x), ops.tanh(x)))(x)
+    expected = [[0, 0, 0.5, 1, 1, np.nan], [-1, -1, 0, 1, 1, np.nan]]
+    np.testing.assert_allclose([to_host(y) for y in results], expected, atol=1e-7)
+
+
+def test_a_python_branch_is_refused():
+    with pytest.raises(TypeError, match="use `where`"):
+        ops.fused(lambda x: x if x > 0 else -x)(floats(3))

@@ -1,0 +1,130 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.helpers import spelling_pairs
+from xpnlp import Seq2Seq, get_namespace
+from xpnlp.errors import InputError
+from xpnlp.seq2seq.recurrent import EncoderDecoder
+from xpnlp.seq2seq.sentences import Sentences, pair_batches
+from xpnlp.seq2seq.settings import PRESETS, Settings
+from xpnlp.seq2seq.transformer import Transformer
+from xpnlp.testing import gradcheck
+
+PAIRS = spelling_pairs()
+SOURCES, TARGETS = Sentences.of([[2, 3, 4], [5], [6, 2]]), Sentences.of([[3], [4, 4, 2], [5, 6]])
+NETWORKS = [
+    (Transformer, {"layers": 2, "heads": 2}),
+    (Transformer, {"heads": 1, "norm": "post"}),
+    (EncoderDecoder, {}),
+    (EncoderDecoder, {"reverse": True, "peeky": True, "attention": "dot", "cell": "gru"}),
+    (EncoderDecoder, {"bidirectional": True, "attention": "cosine", "tied": True}),
+    (EncoderDecoder, {"layers": 3, "residual": True, "attention": "mlp"}),
+]
+
+
+def build(kind, options):
+    sizes = {"embedding_size": 4, "hidden_size": 5, "embedding_scale": 1}
+    settings = Settings(**sizes, dropout=0.1, smoothing=0.1, **options)
+    return kind(get_namespace(), 7, settings, np.random.default_rng(0))
+
+
+@pytest.fixture(scope="module", params=["transformer", "lstm"])
+def model(request):
+    sizes = {"embedding_size": 32, "hidden_size": 64, "layers": 1, "batch_tokens": 200, "lr": 0.01}
+    options = {"tokenizer": "whitespace", "dropout": 0, "epochs": 40, "backend": "numpy"}
+    return Seq2Seq.train(iter(PAIRS[50:]), preset=request.param, **sizes, **options)
+
+
+@pytest.mark.parametrize(("kind", "options"), NETWORKS)
+def test_the_whole_backward(kind, options):
+    gradcheck(build(kind, options), SOURCES, TARGETS, samples=3)
+
+
+@pytest.mark.parametrize(("kind", "options"), NETWORKS)
+def test_cached_decoding_equals_uncached_while_hypotheses_are_shuffled(kind, options):
+    network, rng = build(kind, options), np.random.default_rng(0)
+    state, rows = network.start(SOURCES), [(sentence, []) for sentence in range(3)]
+    for parents in [[0, 0], [1, 1], [2, 2]], [[1, 0], [5, 5]], [[3, 2]], [[0, 0]]:
+        scores, state = network.step(np.array([[0, *ids][-1] for _, ids in rows]), state)
+        for row, (sentence, ids) in zip(scores, rows, strict=True):
+            features = network.features(SOURCES.take([sentence]), Sentences.of([ids]))[0][0]
+            np.testing.assert_allclose(row, network.output.affine(features[-1]).ravel(), atol=1e-4)
+        state = network.select(state, np.array(parents))
+        rows = [(rows[p][0], [*rows[p][1], rng.integers(2, 7)]) for p in np.ravel(parents)]
+
+
+@given(st.lists(st.lists(st.integers(1, 9), max_size=12), min_size=1, max_size=60), st.booleans())
+def test_batches_hold_each_pair_once_and_keep_to_their_size(lists, pads):
+    sources = Sentences.of(lists)
+    assert sources.flipped().as_lists() == [ids[::-1] for ids in lists]
+    batches = list(
+        pair_batches(sources, sources.flipped(), np.random.default_rng(0), 30, None, pads)
+    )
+    found = [pair for b in batches for pair in zip(*(s.as_lists() for s in b.inputs), strict=True)]
+    assert sorted(found) == sorted((ids, ids[::-1]) for ids in lists)
+    assert all(0 < batch.size <= 30 + 13 for batch in batches)
+
+
+@pytest.mark.parametrize("beam", [1, 4])
+def test_it_translates_sentences_that_it_has_not_seen(model, beam):
+    result = model.evaluate(PAIRS[:50], beam=beam)
+    assert result.exact_match > 0.8 and result.chrf > 90 and result.sentences == 50
+    assert "tok:zh" in result.bleu_signature
+
+
+def test_the_batch_makes_no_difference_and_blank_lines_stay(model):
+    lines = ["", *(source for source, _ in PAIRS[:40]), " \t", "one"]
+    together = model.translate(lines)
+    assert (together[0], together[-2], together[-1]) == ("", "", "一")
+    assert together == model.translate(lines, batch_size=1) == model.translate(lines[::-1])[::-1]
+    assert model.translate("one\n\none\n") == "一\n\n一\n"
+
+
+def test_unknown_words_and_long_lines_are_reported(model):
+    with pytest.warns(UserWarning, match=r"1 of the 4 tokens of the text \(25.0%\)"):
+        model.translate("one two emu three")
+    with pytest.raises(InputError, match="line 2 has 1,025 tokens, and the limit is 1,024"):
+        model.translate(["one", "one " * 1025])
+
+
+def test_attention_points_at_the_word_being_translated(model, tmp_path):
+    alignment = model.attention("two five one four")
+    assert (alignment.source[:2], alignment.translation) == (["two", "five"], "二 五 一 四")
+    np.testing.assert_allclose(alignment.weights.sum(axis=1), 1, atol=1e-5)
+    # Some of a Transformer's heads look elsewhere, so only the mean is sure.
+    assert np.diag(alignment.weights)[:4].mean() > 0.3
+
+
+def test_a_reversed_source_is_drawn_in_its_own_order():
+    network = build(EncoderDecoder, {"attention": "dot"})
+    source, target = SOURCES.take([0]), TARGETS.take([1])
+    onwards = network.alignment(source.flipped(), target)
+    network.encoder.reverse = True
+    assert (network.alignment(source, target) == onwards[:, [2, 1, 0, 3]]).all()
+
+
+def test_eight_layers_with_residual_connections_train():
+    options = {"layers": 8, "embedding_size": 32, "hidden_size": 32, "lr": 0.005, "dropout": 0}
+    model = Seq2Seq.train(PAIRS[50:], preset="lstm", tokenizer="whitespace", epochs=15, **options)
+    assert model.evaluate(PAIRS[:50]).exact_match > 0.8
+
+
+def test_a_saved_model_is_the_same_on_either_backend(model, backend, tmp_path):
+    model.save(tmp_path / "model")
+    assert Seq2Seq.load(tmp_path / "model", backend).translate("two one", beam=2) == "二 一"
+
+
+@pytest.mark.parametrize("name", ["translator-lstm-v1", "translator-transformer-v1"])
+def test_a_file_of_version_1_opens(name):
+    model = Seq2Seq.load(Path(__file__).parent.parent / "data" / f"{name}.xpnlp")
+    assert model.translate("two five one") == "二 五 一"
+
+
+@given(st.sampled_from(list(PRESETS)), st.floats(0.5, 10))
+def test_every_preset_suits_any_size_of_text(preset, digits):
+    settings = Settings.of(PRESETS[preset](round(10**digits), None))
+    assert settings.embedding_size % settings.heads == 0

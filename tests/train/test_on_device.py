@@ -1,0 +1,44 @@
+"""On a GPU, a training step must not wait for the device or slip into float64."""
+
+import pytest
+
+from xpnlp import LanguageModel, Seq2Seq
+from xpnlp.train import Trainer
+
+LINES = ["a b c d e f", "c d a", "f f e b a"] * 4
+SMALL = {"epochs": 1, "embedding_size": 8, "hidden_size": 8, "backend": "cupy", "layers": 2}
+SMALL |= {"tokenizer": "whitespace", "dropout": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (LanguageModel, {"time_steps": 9, "weight_drop": 0.1, "word_dropout": 0.1}),
+        (LanguageModel, {"time_steps": 9, "preset": "book-better", "cell": "gru"}),
+        (LanguageModel, {"time_steps": 9, "preset": "transformer", "heads": 2}),
+        (Seq2Seq, {"heads": 2}),
+        (Seq2Seq, {"preset": "lstm", "attention": "mlp", "peeky": True}),
+        (Seq2Seq, {"preset": "book-attention", "attention": "cosine"}),
+    ],
+)
+def test_a_step_has_no_sync_and_no_float64(fake_gpu, monkeypatch, kind, options):
+    step, changes = Trainer._step, []
+
+    def counted(*arguments):
+        counts = fake_gpu.counts
+        before = counts.syncs, counts.float64_results, counts.launches
+        step(*arguments)
+        changes.append((counts.syncs - before[0], counts.float64_results - before[1]))
+        assert counts.launches > before[2]
+
+    monkeypatch.setattr(Trainer, "_step", counted)
+    data = LINES if kind is LanguageModel else list(zip(LINES, LINES[::-1], strict=True))
+    model = kind.train(data, **SMALL | options)
+    assert set(changes) == {(0, 0)}
+    monkeypatch.setattr(Trainer, "_step", step)
+    on_cpu = kind.train(data, **SMALL | options | {"backend": "numpy", "precision": "float32"})
+    assert model.history[0]["valid_loss"] == pytest.approx(on_cpu.history[0]["valid_loss"], 1e-3)
+    if kind is Seq2Seq:
+        assert model.translate("a b", beam=2) == on_cpu.translate("a b", beam=2)
+    else:
+        assert model.generate("a", 5, seed=0) == on_cpu.generate("a", 5, seed=0)
