@@ -45,8 +45,18 @@ class Symbol:
 
     def apply(self, operation: str, *operands: Any) -> "Symbol":
         symbols = [x if isinstance(x, Symbol) else self._constant(x) for x in operands]
+        if operation != "where":
+            symbols = [x.as_number() for x in symbols]
+        elif symbols[0].type == TRUTH:
+            symbols[1:] = [x.as_number() for x in symbols[1:]]
+        else:
+            raise TypeError("in a fused formula, the condition of `where` is a < or a >")
         result = {"less": TRUTH, "to_float": FLOAT}.get(operation, symbols[-1].type)
         return Symbol(self.steps, Step(operation, result, tuple(s.number for s in symbols)))
+
+    def as_number(self) -> "Symbol":
+        """A comparison counts as 1 or 0, so `dy * (x > 0)` works."""
+        return self.apply("where", self, 1, 0) if self.type == TRUTH else self
 
     def _constant(self, value: Any) -> "Symbol":
         kind, value = (BITS, int(value)) if isinstance(value, np.uint64) else (FLOAT, float(value))
@@ -77,5 +87,6 @@ def trace(formula: Callable[..., Any], kinds: tuple[str, ...]) -> Program:
     results = formula(*arguments)
     results = results if isinstance(results, tuple) else (results,)
     symbols = [x if isinstance(x, Symbol) else arguments[0]._constant(x) for x in results]
+    numbers = tuple(symbol.as_number().number for symbol in symbols)
     name = "".join(c for c in formula.__name__ if c.isascii() and (c.isalnum() or c == "_"))
-    return Program(f"fused_{name.strip('_')}", tuple(steps), tuple(s.number for s in symbols))
+    return Program(f"fused_{name.strip('_')}", tuple(steps), numbers)

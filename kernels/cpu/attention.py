@@ -38,7 +38,7 @@ from xpnlp.kernels.layout import Layout
 _ROWS = 4  # Of a tile, whose columns are two vectors, or one at the end.
 _WIDE, _WIDE_TILE, _TILE, _SQUARE = 2 * LANES, 2 * LANES * _ROWS, LANES * _ROWS, LANES * LANES
 _Q, _K, _V, _OUT, _DQ, _DK, _DV = range(7)
-_TASK_WORK = 1 << 16
+_TASK_WORK, _LARGE_SCRATCH = 1 << 16, 1 << 20
 
 
 def attention(matrices: tuple[HostArray, ...], layout: Layout, heads: int, scale: float) -> None:
@@ -47,8 +47,10 @@ def attention(matrices: tuple[HostArray, ...], layout: Layout, heads: int, scale
     size = matrices[0].shape[1] // heads
     queries, keys, width = map(whole_lanes.py_func, (query_rows.shape[1], key_rows.shape[1], size))
     jobs = len(key_rows) * heads
-    tasks = min(jobs, 4 * team_size(), 1 + jobs * keys * queries * width // _TASK_WORK)
-    scratch = buffers.empty((tasks, 4 * max(queries, keys) * width + 2 * queries * keys))
+    room = 4 * max(queries, keys) * width + 2 * queries * keys
+    shares = 4 if room < _LARGE_SCRATCH else 1  # For each thread.
+    tasks = min(jobs, shares * team_size(), 1 + jobs * keys * queries * width // _TASK_WORK)
+    scratch = buffers.empty((tasks, room))
     backward = len(matrices) > _DQ
     tables = query_rows, query_counts[None], key_rows, key_counts[None]
     seven = matrices if backward else matrices + matrices[:3]

@@ -23,11 +23,17 @@ _spare: ContextVar[dict[int, list[memoryview]] | None] = ContextVar("spare", def
 @contextmanager
 def reusing_memory() -> Iterator[None]:
     """Inside, the memory of a dead array from `empty` waits for the next one of about its size."""
-    token = _spare.set({} if _spare.get() is None else _spare.get())
+    if _spare.get() is not None:
+        yield
+        return
+    spare: dict[int, list[memoryview]] = {}
+    token = _spare.set(spare)
     try:
         yield
     finally:
         _spare.reset(token)
+        for blocks in spare.values():  # An array that lives on would keep its whole list alive.
+            blocks.clear()
 
 
 def empty(shape: tuple[int, ...], dtype: Any = np.float32) -> HostArray:

@@ -66,7 +66,7 @@ def _some_rows(
             if wants_gradient:
                 store_first(dx, j, classes - j, values)
         mass = lane_sum(masses)
-        losses[row] = weight * (highest + math.log(mass) - expected)
+        losses[row] = weight * (highest + math.log(mass) - expected) if weight else 0
         if wants_gradient:
             scale, shift = np.float32(weight / mass), np.float32(weight * spread)
             for j in range(0, classes, LANES):

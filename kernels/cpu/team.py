@@ -37,19 +37,23 @@ _TASK = ir.FunctionType(ir.VoidType(), [_INT64, _INT64])
 class _Team:
     def __init__(self) -> None:
         self.board = np.zeros(_RANGES + MAX_THREADS * _APART, dtype=np.int64)
-        self.board[_THREADS] = min(available_cores(), MAX_THREADS)
+        self.sizes = [available_cores()]  # The default, and one for each open `team_of`.
+        self.resize()
         self.helpers: list[threading.Thread] = []
         self.bell = threading.Condition()
-        self.short_handed = True
         self.dismissed = False
+
+    def resize(self) -> None:
+        self.board[_THREADS], self.short_handed = min(self.sizes[-1], MAX_THREADS), True
 
     def wake(self) -> None:
         with self.bell:
-            self.short_handed = False
             for seat in range(len(self.helpers) + 1, self.board[_THREADS]):
                 _serve(self.board, seat, 0)  # Compiles here, where an error can be seen.
-                self.helpers.append(threading.Thread(target=self.help, args=[seat], daemon=True))
-                self.helpers[-1].start()
+                helper = threading.Thread(target=self.help, args=[seat], daemon=True)
+                helper.start()
+                self.helpers.append(helper)
+            self.short_handed = False
             self.bell.notify_all()
 
     def help(self, seat: int) -> None:
@@ -89,12 +93,16 @@ def team_size() -> int:
 
 @contextmanager
 def team_of(threads: int) -> Iterator[None]:
-    before = _team.board[_THREADS]
-    _team.board[_THREADS], _team.short_handed = min(threads, MAX_THREADS), True
+    """Where calls overlap, as from several threads, the latest that is still open counts."""
+    sizes = _team.sizes
+    sizes.append(threads)
+    _team.resize()
     try:
         yield
     finally:
-        _team.board[_THREADS], _team.short_handed = before, True
+        with _team.bell:
+            del sizes[max(place for place, size in enumerate(sizes) if size == threads)]
+            _team.resize()
 
 
 @inlined

@@ -27,7 +27,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) cross_entropy(
     const float spread = smoothing / classes;
     if (threadIdx.x == 0) {
         const float expected = smoothing > 0.0f ? (1.0f - smoothing) * right + spread * total : right;
-        losses[blockIdx.x] = weight * (highest + __logf(mass) - expected);
+        losses[blockIdx.x] = weight == 0.0f ? 0.0f : weight * (highest + __logf(mass) - expected);
     }
     if (!wants_gradient) return;
     for (int j = threadIdx.x; j < classes; j += THREADS) {

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from xpnlp.kernels.cuda.launcher import Kernel
 from xpnlp.kernels.formula import BITS, COLUMN, FLOAT, KEY, MATRIX, NUMBER, POSITION, TRUTH, Program
 
@@ -40,8 +42,12 @@ def source_of(program: Program) -> Kernel:
     ]
     lines = []
     for number, (operation, kind, operands) in enumerate(program.steps):
-        constant = "{}ull" if kind == BITS else "{!r}f"
-        expression = _EXPRESSIONS.get(operation, constant).format(*operands)
+        if operation != "constant":
+            expression = _EXPRESSIONS[operation].format(*operands)
+        elif kind == BITS:
+            expression = f"{operands[0]}ull"
+        else:  # By its bits, since infinity has no literal.
+            expression = f"__int_as_float({np.float32(operands[0]).view(np.int32)})"
         lines.append(f"const {_TYPES[kind]} v{number} = {expression};")
     for place, result in enumerate(program.results, inputs):
         lines.append(f"{_EXPRESSIONS[MATRIX].format(place)} = v{result};")

@@ -62,6 +62,13 @@ def test_the_heat_map(xpnlp):
     assert "has no attention" in xpnlp("seq2seq attention m a -o map.svg")[0]
 
 
+def test_a_language_model_reads_a_pipe():
+    model = TRANSLATOR.with_name("lm-lstm-v1.xpnlp")
+    command = [sys.executable, "-m", "xpnlp", "lm", "eval", model, "-", "--json"]
+    run = subprocess.run(command, input=b"A dog ran home!\n", capture_output=True, check=True)
+    assert json.loads(run.stdout)["tokens"] == 6
+
+
 def test_a_pipe_is_answered_line_by_line():
     command = [sys.executable, "-m", "xpnlp", "seq2seq", "translate", TRANSLATOR, "--batch-size=1"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -75,6 +82,7 @@ def test_a_pipe_is_answered_line_by_line():
     ("line", "message"),
     [
         ("lm train corpus.txt -o corpus.txt", "is an input"),
+        ("lm train . -o m", "inside the folder of the text"),
         ("lm train corpus.txt -o no/m", "cannot write"),
         ("lm train none.txt -o m", "no such file"),
         ("lm eval corpus.txt corpus.txt", "not in xpnlp's native format"),

@@ -27,6 +27,7 @@ void fail(const char* problem);
 #define __shfl_xor_sync emulator::shuffle_xor
 #define assert(condition) ((condition) ? void() : emulator::fail("assertion failed: " #condition))
 #define __expf __builtin_expf
+#define __int_as_float(bits) __builtin_bit_cast(float, (int)(bits))
 #define __logf __builtin_logf
 #define fabsf __builtin_fabsf
 #define expf __builtin_expf

@@ -115,9 +115,9 @@ def test_a_file_of_version_1_opens(name):
     assert model.generate("A dog", 3, temperature=0) == "A dog ran home!"
 
 
-@given(st.sampled_from(list(PRESETS)), st.floats(1.3, 10))
-def test_every_preset_suits_any_size_of_text(preset, digits):
-    settings = Settings.of(PRESETS[preset](round(10**digits), None))
+@given(st.sampled_from(list(PRESETS)), st.floats(1.3, 10), st.none() | st.integers(1, 999))
+def test_every_preset_suits_any_size_of_text(preset, digits, size):
+    settings = Settings.chosen(PRESETS[preset], round(10**digits), {"embedding_size": size})
     assert settings.architecture == "recurrent" or settings.embedding_size % settings.heads == 0
 
 
@@ -131,6 +131,8 @@ def test_every_preset_suits_any_size_of_text(preset, digits):
         (LINES, {"epochs": 0}, "epochs is 0"),
         (LINES, {"hidden": 5}, "did you mean hidden_size"),
         (LINES, {"heads": 2}, "no effect when architecture is recurrent"),
+        (LINES, {"optimizer": "sgd"}, "give lr too"),
+        (["今天天气很好，我们去公园。"] * 30, {"preset": "book"}, "--tokenizer chars"),
         (LINES, {"preset": "best"}, "choose one of fast"),
         (LINES, {"resume": True}, "needs the output"),
     ],

@@ -99,3 +99,9 @@ def test_carried_state_steps_and_masks_agree_with_one_pass(xp, cell):
     _, masked = stack(xs, mask=np.arange(6)[:, None] < [6, 3])
     assert_close(xp, masked[-1][0][0], to_host(last[-1][0])[0])
     assert_close(xp, masked[-1][0][1], to_host(stack(xs[:3])[1][-1][0])[1])
+
+
+def test_a_residual_passes_its_generator_to_the_inner_layer():
+    host = get_namespace("numpy")
+    layer, x = nn.Residual(nn.Dropout(host, 0.5), 8, 0, True), floats(4, 8)
+    assert (layer(x, rng=np.random.default_rng(0)) == x).any() and (layer(x) != x).all()

@@ -54,3 +54,9 @@ def test_a_layout_that_does_not_fit_is_refused():
         op.attention(x, x, x, nn.Layout(rows, rows), 2, 1.0)
     with pytest.raises(InputError, match="each must have a row"):
         nn.end_to_end(HOST, [3, 0])
+
+
+def test_values_must_match_their_keys():
+    x, rows = floats(5, 6), nn.end_to_end(HOST, [3, 2])
+    with pytest.raises(InputError, match=r"\(4, 6\)"):
+        op.attention(x, x, x[:4], nn.Layout(rows, rows), 2, 1.0)

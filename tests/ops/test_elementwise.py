@@ -64,3 +64,21 @@ def test_extremes_saturate_and_nan_stays(xp):
 def test_a_python_branch_is_refused():
     with pytest.raises(TypeError, match="use `where`"):
         ops.fused(lambda x: x if x > 0 else -x)(floats(3))
+
+
+def test_comparisons_count_as_numbers_and_constants_may_be_infinite(xp):
+    x = floats(3, 20)
+    formula = ops.fused(lambda x: (x * (x > 0), 1 - (x < 0), x > 0, ops.where(x > 0, x, -np.inf)))
+    for result, wanted in zip(formula(xp.asarray(x)), formula.formula(x), strict=True):
+        assert (to_host(result) == wanted).all()
+
+
+def test_integers_are_not_rounded_back_to_integers():
+    assert ops.fused(lambda x: x / 2)(np.array([1, 3])).tolist() == [0.5, 1.5]
+
+
+def test_a_read_only_output_is_left_alone():
+    out = np.frombuffer(bytes(12), np.float32)
+    with pytest.raises(ValueError, match="read-only"):
+        ops.fused(lambda x: x + 1)(floats(3), out=out)
+    assert not out.any()

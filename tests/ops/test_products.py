@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tests.helpers import assert_close, floats
 from xpnlp import ops
 from xpnlp.errors import InputError
+from xpnlp.kernels.cpu.team import team_of, team_size
 from xpnlp.kernels.cpu.tiles import HAS_FAST_BFLOAT16
 
 SIZES = st.sampled_from([1, 2, 5, 6, 7, 16, 17, 33, 64, 65, 97, 200, 401, 800])
@@ -111,3 +112,18 @@ def test_memory_is_used_again_only_when_every_view_is_dead():
         assert ops.empty((100, 1000), like).ctypes.data != address
         del view
         assert ops.empty((99, 1000), like).ctypes.data == address
+
+
+def test_one_hot_integers_give_a_float_product():
+    w = floats(3, 2)
+    assert (ops.matmul(np.eye(3, dtype=int), w) == w).all()
+
+
+def test_thread_counts_are_restored_in_any_order():
+    before, (first, second) = team_size(), (team_of(5), team_of(7))
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    assert team_size() == 7
+    second.__exit__(None, None, None)
+    assert team_size() == before

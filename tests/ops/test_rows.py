@@ -5,6 +5,7 @@ import pytest
 
 from tests.helpers import assert_close, floats
 from xpnlp import get_namespace
+from xpnlp.errors import InputError
 from xpnlp.ops import normalize
 from xpnlp.ops.cross_entropy import cross_entropy, cross_entropy_xp
 from xpnlp.ops.top_scores import top_scores, top_scores_xp
@@ -52,3 +53,17 @@ def test_top_scores_with_ties(xp, shape):
     expected_best, expected_ids = top_scores_xp(HOST, scores, 6)
     assert (ids == expected_ids).all()
     assert_close(HOST, best, expected_best)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_ignored_row_costs_nothing_even_if_its_target_is_impossible(xp, dtype):
+    scores = np.array([[-np.inf, 0, 1]], dtype)
+    arrays = map(xp.asarray, (scores, np.zeros(1, np.int32), np.zeros(1, dtype)))
+    assert float(cross_entropy(*arrays, 0, None)[0]) == 0
+
+
+def test_normalize_refuses_rows_of_another_size():
+    with pytest.raises(InputError, match="layer norm of 4"):
+        normalize.normalize(floats(3, 8), floats(4), floats(4))
+    with pytest.raises(InputError, match=r"\(2, 4\)"):
+        normalize.normalize_backward(floats(2, 4), floats(3, 4), floats(4))

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from xpnlp.errors import InputError
@@ -26,6 +27,11 @@ def test_different_line_counts_are_refused_with_both(read):
     with pytest.raises(InputError, match=r"source has 3 lines and .*target has 2"):
         read("a\nb\nc\n", "x\ny\n")
     assert read("a\n\n\n", "x") == [("a", "x")]
+
+
+def test_columns_of_a_table():
+    sides = np.array(["a", "b"]), np.array(["x", "y"])
+    assert list(read_pairs(*sides, "utf-8")) == [("a", "x"), ("b", "y")]
 
 
 def test_a_tsv_file_like_tatoebas(read):

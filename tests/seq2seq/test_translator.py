@@ -69,6 +69,12 @@ def test_batches_hold_each_pair_once_and_keep_to_their_size(lists, pads):
     assert all(0 < batch.size <= 30 + 13 for batch in batches)
 
 
+def test_one_long_pair_does_not_pad_a_whole_batch():
+    both = Sentences.of([[2] * 5] * 500 + [[2] * 400])
+    batches = pair_batches(both, both, np.random.default_rng(0), 1000)
+    assert max(batch.inputs[0].padded(0).size for batch in batches) <= 2000
+
+
 @pytest.mark.parametrize("beam", [1, 4])
 def test_it_translates_sentences_that_it_has_not_seen(model, beam):
     result = model.evaluate(PAIRS[:50], beam=beam)
@@ -126,5 +132,5 @@ def test_a_file_of_version_1_opens(name):
 
 @given(st.sampled_from(list(PRESETS)), st.floats(0.5, 10))
 def test_every_preset_suits_any_size_of_text(preset, digits):
-    settings = Settings.of(PRESETS[preset](round(10**digits), None))
+    settings = Settings.chosen(PRESETS[preset], round(10**digits), {})
     assert settings.embedding_size % settings.heads == 0

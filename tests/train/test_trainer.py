@@ -83,6 +83,14 @@ def test_a_schedule_fitted_to_the_time_has_fallen_when_that_is_up(ticking):
     assert history[-1]["lr"] < 0.01 * history[0]["lr"]
 
 
+def test_a_new_budget_on_resuming_only_stops_the_run(tmp_path, ticking):
+    options = {"checkpoint": tmp_path / "run", "schedule": optim.Cosine(), "epochs": 50}
+    make(**options, max_minutes=0.2).fit(BATCHES)
+    resumed = make(**options, max_minutes=0.05, fit_to_time=True)
+    resumed.fit(BATCHES, resume=True)
+    assert not resumed.is_finished and (tmp_path / "run").exists()
+
+
 def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
     trainer = make(checkpoint=tmp_path / "run", checkpoint_minutes=0)
 

@@ -1,6 +1,7 @@
 """Results, which go to standard output."""
 
 import json
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
@@ -11,6 +12,9 @@ from xpnlp.errors import printable
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
+# Controls but LF, and the marks that reorder text. Joiners and wide spaces belong to scripts.
+_STEERING = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
 
 def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2))
@@ -18,8 +22,9 @@ def print_json(result: Any) -> None:
 
 def print_text(text: str) -> None:
     """A file or a pipe gets a model's text as it is, and a terminal no control characters."""
-    lines = text.split("\n")
-    print(*(map(printable, lines) if sys.stdout.isatty() else lines), sep="\n", flush=True)
+    print(
+        _STEERING.sub(lambda c: printable(c[0]), text) if sys.stdout.isatty() else text, flush=True
+    )
 
 
 def print_columns(rows: Iterable[Sequence[object]], indent: str = "") -> None:

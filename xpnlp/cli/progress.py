@@ -22,6 +22,7 @@ class _Display:
         self.task = bar.add_task("starting", total=None, figures="")
         self.first: Progress | None = None  # Rates count from here, which leaves compiling out.
         self.started = self.printed = perf_counter()
+        self.last = 0
         self.announced = False
 
     def announce_compiling(self) -> None:
@@ -34,8 +35,10 @@ class _Display:
         if state.note:
             self.bar.console.print(state.note)
             return
-        if not (self.first and self.first.words and self.first.total_words == state.total_words):
+        is_same_job = self.first and self.first.total_words == state.total_words
+        if not (self.first and is_same_job and 0 < self.last <= state.words):
             self.first, self.started = state, now
+        self.last = state.words
         figures = [f"{state.words:,} {state.unit}"] if state.total_words is None else []
         if state.words > self.first.words:
             rate = (state.words - self.first.words) / (now - self.started)

@@ -22,6 +22,7 @@ from xpnlp.nn.layer import Rng
 from xpnlp.progress import Progress, Watcher
 from xpnlp.text.lexicon import END, UNKNOWN, Lexicon, learn_lexicon, warn_of_unknowns
 from xpnlp.text.running import Spool, Text, tidy, tidy_parts
+from xpnlp.text.tokenizers import refuse_unsegmented
 from xpnlp.train.reports import Record
 from xpnlp.train.text_model import Run, TextModel, fingerprint
 
@@ -57,8 +58,11 @@ class LanguageModel(TextModel):
         )
         check_choice("preset", preset, PRESETS)
         run = Run.take_from(options, text, valid)
-        asked = Settings.chosen(PRESETS[preset](1, None), options)  # Checked before any reading.
-        with Spool(tidy_parts(text, run.encoding)) as spool:
+        asked = Settings.chosen(PRESETS[preset], 1, options)  # Checked before any reading.
+        parts = tidy_parts(text, run.encoding)
+        if asked.tokenizer == "whitespace" and not options.get("tokenizer"):
+            parts = refuse_unsegmented(parts)
+        with Spool(parts) as spool:
             if not spool.characters:
                 raise InputError("the training text is empty")
             lexicon = learn_lexicon(spool, spool.characters, asked.tokenizer, asked.max_vocab)
@@ -73,12 +77,12 @@ class LanguageModel(TextModel):
         else:
             held_out = _read_ids(lexicon, valid, run.encoding)
 
-        settings = Settings.of(PRESETS[preset](len(ids), options.get("epochs")), options)
+        settings = Settings.chosen(PRESETS[preset], len(ids), options)
         model = cls(
             replace(settings, tokenizer=lexicon.tokenizer), lexicon, run.backend, run.workers
         )
         sizes = f"{len(ids):,} tokens to train on and {len(held_out):,} to validate"
-        run.watch(Progress("read", 0, note=f"{sizes}; {model.describe()}"))
+        run.watch(Progress("read", 0, note=f"{sizes}; {model.describe(ids)}"))
 
         def batches(rng: Rng) -> Any:
             shift = int(rng.integers(len(ids)))  # So each epoch cuts the text in new places.
@@ -101,6 +105,8 @@ class LanguageModel(TextModel):
         progress: Watcher | None = None,
     ) -> Evaluation:
         """`dynamic` adds a second figure, for which the model learns from what it has scored."""
+        if dynamic_lr is not None and not dynamic:
+            raise InputError("dynamic_lr has no effect without dynamic")
         dynamic_lr = scoring.DYNAMIC_LR if dynamic_lr is None else dynamic_lr
         dynamic_lr = checked_number("dynamic_lr", dynamic_lr, float, 0, inf)
         ids, watch = _read_ids(self.lexicon, text, encoding), progress or _unwatched

@@ -13,7 +13,7 @@ class RecurrentModel(nn.Layer):
     """Ids and targets are (time, batch)."""
 
     is_random = carries_state = True
-    longest_read = 1024  # Time steps in one call, outside training.
+    longest_read = 32  # Time steps in one call, outside training.
 
     def __init__(self, xp: Namespace, words: int, settings: Settings, rng: Rng) -> None:
         super().__init__(xp)

@@ -11,7 +11,7 @@ from xpnlp.progress import Progress, Watcher
 from xpnlp.train.batches import Batch
 
 _LEAD = 100  # Tokens. What came earlier changes a perplexity by under a part in a thousand.
-_MIN_COLUMN, _MAX_WIDTH, _BATCH_TOKENS = 2000, 48, 1536
+_MIN_COLUMN, _BATCH_TOKENS = 2000, 1536
 _SEGMENT = 20
 _READ_EVERY = 16  # Batches, which keeps float32 sums short and lets a GPU run ahead.
 
@@ -19,8 +19,9 @@ DYNAMIC_LR = 5e-5
 
 
 def static_batches(network: Any, ids: HostArray) -> Sequence[Batch]:
-    width = min(max(len(ids) // _MIN_COLUMN, 1), _MAX_WIDTH)
-    return scoring_batches(ids, width, min(_BATCH_TOKENS // width, network.longest_read), _LEAD)
+    steps = network.longest_read
+    width = max(min(len(ids) // _MIN_COLUMN, _BATCH_TOKENS // steps), 1)
+    return scoring_batches(ids, width, steps, _LEAD)
 
 
 def static_loss(network: Any, ids: HostArray, watch: Watcher) -> float:
@@ -54,11 +55,8 @@ class _Total:
         self.sum, self.unread, self.seen, self.batches = 0.0, 0.0, 0, 0
 
     def add(self, loss: Array, size: int) -> None:
-        self.unread, self.seen, self.batches = (
-            self.unread + loss,
-            self.seen + size,
-            self.batches + 1,
-        )
+        self.unread = self.unread + loss
+        self.seen, self.batches = self.seen + size, self.batches + 1
         if self.batches % _READ_EVERY == 0:
             self.watch(Progress("scoring", self.seen, self.tokens, None, self.mean(), "tokens"))
 

@@ -1,12 +1,22 @@
 """A language model's settings, and the presets that choose them for a corpus."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import log
 from typing import Any
 
 from xpnlp.nn.cells import CELLS
-from xpnlp.train.recipe import AMOUNT, MAX_LAYERS, RATE, SIZE, Recipe, clamp, multiple_of
+from xpnlp.train.recipe import (
+    AMOUNT,
+    MAX_LAYERS,
+    RATE,
+    SIZE,
+    Options,
+    Preset,
+    Recipe,
+    clamp,
+    heads_for,
+    multiple_of,
+)
 
 
 @dataclass
@@ -62,10 +72,10 @@ _BOOK_BETTER = _BOOK | {
 }
 
 
-def _fast(tokens: int, epochs: int | None) -> dict[str, Any]:
+def _fast(tokens: int, chosen: Options) -> dict[str, Any]:
     """Tuned on the Penn Treebank. A larger text gets a wider model, fewer epochs and less noise."""
     scale = tokens / 930_000
-    epochs = epochs or round(clamp(36 / scale, 1, 36))
+    epochs = chosen.get("epochs") or round(clamp(36 / scale, 1, 36))
     noise = clamp(log(1 + epochs) / log(37), 0, 1) ** 2 * min(scale**-0.3, 1)
     batch_size = round(clamp(32 * scale**0.5, 4, 64))
     steps = tokens / (batch_size * 48)
@@ -81,7 +91,7 @@ def _fast(tokens: int, epochs: int | None) -> dict[str, Any]:
         "batch_size": batch_size,
         "time_steps": 48,
         "epochs": epochs,
-        "lr": round(min(0.004 * scale**-0.15, 0.01), 5),  # Much higher, and the LSTM can blow up.
+        "lr": round(min(0.004 * scale**-0.15, 0.01), 5),
         "beta2": 0.99,
         "weight_decay": 0.12,
         "clip": 0.25,
@@ -92,15 +102,15 @@ def _fast(tokens: int, epochs: int | None) -> dict[str, Any]:
     }
 
 
-def _transformer(tokens: int, epochs: int | None) -> dict[str, Any]:
-    recipe = _fast(tokens, epochs)
-    size = multiple_of(64, recipe["embedding_size"] * 0.8)
+def _transformer(tokens: int, chosen: Options) -> dict[str, Any]:
+    recipe = _fast(tokens, chosen)
+    size = chosen.get("embedding_size") or multiple_of(64, recipe["embedding_size"] * 0.8)
     return recipe | {
         "architecture": "transformer",
         "layers": 4,
         "embedding_size": size,
         "hidden_size": 4 * size,
-        "heads": size // 64,
+        "heads": heads_for(size, 64),
         "dropout": round(recipe["dropout"] * 0.6, 3),
         "batch_size": max(recipe["batch_size"] // 2, 1),
         "time_steps": 128,
@@ -109,8 +119,7 @@ def _transformer(tokens: int, epochs: int | None) -> dict[str, Any]:
     }
 
 
-# From the number of training tokens, and the epochs if the user has chosen them.
-PRESETS: dict[str, Callable[[int, int | None], dict[str, Any]]] = {
+PRESETS: dict[str, Preset] = {
     "fast": _fast,
     "transformer": _transformer,
     "book": lambda *_: _BOOK,

@@ -64,7 +64,7 @@ class TransformerModel(nn.Layer):
         its second half, since positions count from its start."""
         whole = ids if state is None else np.concatenate([state.ids, ids])
         if state is None or len(whole) > self.context:
-            whole = ids = whole if len(whole) <= self.context else whole[-self.longest_read :]
+            whole = ids = whole[-(self.longest_read if state else self.context) :]
             state = _Decoding(whole, [Past() for _ in self.blocks.blocks])
         queries, keys = (nn.end_to_end(self.xp, [len(x)]) for x in (ids, whole))
         layout = nn.Layout(queries, keys, causal=True)

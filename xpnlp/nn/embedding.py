@@ -61,11 +61,12 @@ class EmbeddingDot(Layer):
 
     def forward(self, h: Array, ids: Array) -> tuple[Array, Cache]:
         rows, lookup = self.embedding.forward(ids)
-        h = h[..., None, :] if rows.ndim > h.ndim else h
-        return self.xp.sum(rows * h, axis=-1), (h, rows, lookup)
+        has_many = rows.ndim > h.ndim
+        h = h[..., None, :] if has_many else h
+        return self.xp.sum(rows * h, axis=-1), (h, rows, lookup, has_many)
 
     def backward(self, dscores: Array, cache: Cache) -> Array:
-        h, rows, lookup = cache
+        h, rows, lookup, has_many = cache
         self.embedding.backward(dscores[..., None] * h, lookup)
         dh = dscores[..., None] * rows
-        return self.xp.sum(dh, axis=1) if dh.ndim == 3 else dh
+        return self.xp.sum(dh, axis=-2) if has_many else dh

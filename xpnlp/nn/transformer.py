@@ -93,7 +93,8 @@ class Residual(Layer):
         self.dropout = Dropout(self.xp, dropout)
 
     def forward(self, x: Array, *others: Any, rng: Rng | None = None) -> tuple[Array, Cache]:
-        y, inner_cache = self.inner.forward(self.norm(x) if self.norm_first else x, *others)
+        inputs = self.norm(x) if self.norm_first else x, *others
+        y, inner_cache = self.inner.forward(*inputs, **self.inner.options(rng))
         key = self.dropout.draw_key(rng)
         total = self.dropout.add_masked(x, y, key)
         if self.norm_first:

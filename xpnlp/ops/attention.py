@@ -37,7 +37,7 @@ def _sequences(xp: Namespace, starts: HostArray, stride: int, counts: HostArray)
 
 def attention(q: Array, k: Array, v: Array, layout: Layout, heads: int, scale: float) -> Array:
     """A row that is in no sequence gets zeros."""
-    if not _suit_kernel(layout, heads, q, k, v):
+    if not _suit_kernel(layout, heads, (q,), (k, v)):
         return attention_xp(namespace_of(q), q, k, v, layout, heads, scale)
     out = empty(q.shape, q)
     _clear_unless_covered(out, layout.queries)
@@ -54,7 +54,8 @@ def attention_backward(
     gradients: Sequence[Array],
 ) -> None:
     """Writes the three `gradients` of the `inputs` q, k and v."""
-    if _suit_kernel(layout, heads, *inputs, dout, *gradients):
+    (q, k, v), (dq, dk, dv) = inputs, gradients
+    if _suit_kernel(layout, heads, (q, dout, dq), (k, v, dk, dv)):
         for gradient, side in zip(
             gradients, (layout.queries, layout.keys, layout.keys), strict=True
         ):
@@ -73,15 +74,21 @@ def _clear_unless_covered(result: Array, sequences: Sequences) -> None:
         result[...] = 0
 
 
-def _suit_kernel(layout: Layout, heads: int, q: Array, k: Array, *others: Array) -> bool:
+def _suit_kernel(
+    layout: Layout, heads: int, of_queries: Sequence[Array], of_keys: Sequence[Array]
+) -> bool:
+    """Refuses arrays that do not fit. A layout on a GPU is trusted, which saves a wait."""
+    q = of_queries[0]
     if len(layout.queries.rows) != len(layout.keys.rows) or q.shape[1] % heads:
         raise InputError("attention needs keys for each sequence, and a size that heads can share")
-    for (rows, _), matrix in (layout.queries, q), (layout.keys, k):
-        if on_host(rows) and rows.max() >= len(matrix):
-            raise InputError(f"the layout has row {rows.max()}, but there are {len(matrix)} rows")
+    for (rows, _), matrices in (layout.queries, of_queries), (layout.keys, of_keys):
+        shape = len(matrices[0]), q.shape[1]
+        if any(x.shape != shape for x in matrices):
+            raise InputError(f"attention got {[x.shape for x in matrices]}, for {shape} each")
+        if on_host(rows) and rows.max() >= shape[0]:
+            raise InputError(f"the layout has row {rows.max()}, but there are {shape[0]} rows")
     return (on_host(q) or q.shape[1] // heads <= cuda.MAX_HEAD_SIZE) and all(
-        x.dtype == FLOAT32 and x.shape[1] == q.shape[1] and x.strides[1] == 4
-        for x in (q, k, *others)
+        x.dtype == FLOAT32 and x.strides[1] == 4 for x in (*of_queries, *of_keys)
     )
 
 

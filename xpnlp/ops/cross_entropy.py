@@ -42,4 +42,5 @@ def cross_entropy_xp(
     log_p = log_softmax(xp, scores)
     if gradient is not None:
         gradient[...] = weights[:, None] * (xp.exp(log_p) - wanted)
-    return -weights * xp.sum(wanted * xp.where(wanted > 0, log_p, 0), axis=1)
+    counts = (wanted > 0) & (weights[:, None] != 0)  # A score of -inf is harmless elsewhere.
+    return -weights * xp.sum(wanted * xp.where(counts, log_p, 0), axis=1)

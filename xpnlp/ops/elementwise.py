@@ -49,7 +49,8 @@ def uniform(key: np.uint64, position: Array) -> Array:
 
 
 class fused:  # In lower case, as decorators are.
-    """`formula(*arguments, out=...)` broadcasts its arrays, and an output may be an input."""
+    """`formula(*arguments, out=...)` broadcasts its arrays. An output may be an input, but may
+    not overlap one in any other way."""
 
     def __init__(self, formula: Callable[..., Any]) -> None:
         update_wrapper(self, formula)
@@ -77,7 +78,7 @@ class fused:  # In lower case, as decorators are.
         results = results if isinstance(results, tuple) else (results,)
         # A result may be an input that an earlier output is about to overwrite.
         results = [x.copy() if any(x is y for y in arguments) else x for x in results]
-        outputs = outputs or [empty(shape, like) for _ in results]
+        outputs = outputs or [xp.empty(shape, dtype=xp.result_type(like, x)) for x in results]
         for output, result in zip(outputs, results, strict=True):
             output[...] = result
         return outputs
@@ -110,6 +111,8 @@ class fused:  # In lower case, as decorators are.
         outputs = outputs or [empty(shape, like) for _ in program.results]
         for output, _ in zip(outputs, program.results, strict=True):
             if output.shape != shape or (matrix := _as_matrix(output, shape)) is None:
+                return None
+            if on_host(output) and not output.flags.writeable:
                 return None
             matrices.append(matrix)
         if on_host(like) and known not in self._on_cpu:  # Hashing a program each time is slow.

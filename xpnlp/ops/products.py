@@ -18,23 +18,24 @@ def matmul(a: Array, b: Factor, bias: Array | None = None, out: Array | None = N
     if a.ndim != 2:  # As one matrix, since CuPy's 3-D products are slow.
         return matmul(as_rows(a), b, bias, out).reshape(*a.shape[:-1], _matrix(b).shape[1])
     shape = _shape_of_product(a, b)
-    out = empty(shape, a) if out is None else out
-    if out.shape != shape or (bias is not None and bias.shape != shape[1:]):
+    if (out is not None and out.shape != shape) or (bias is not None and bias.shape != shape[1:]):
         raise InputError(f"matmul: the product is {shape}, and `bias` or `out` does not fit that")
     if _suits_kernel(a, b, out) and (bias is None or bias.dtype == FLOAT32):
+        out = empty(shape, a) if out is None else out
         base = cpu.NOTHING if bias is None else np.ascontiguousarray(bias)[None]
         cpu.multiply(_with_lines(a), _with_lines(b), base, out, in_bfloat16.get())
         return out
     product = a @ _matrix(b)
-    if bias is None:
-        out[...] = product
-    else:
-        namespace_of(a).add(product, bias, out=out)
+    if bias is not None:
+        product += bias
+    if out is None:
+        return product
+    out[...] = product
     return out
 
 
 def add_matmul(total: Array, a: Array, b: Factor) -> None:
-    """total += a @ b, for matrices."""
+    """total += a @ b, for matrices. `total` shares no memory with the others."""
     if total.shape != _shape_of_product(a, b):
         raise InputError(f"add_matmul: cannot add {_shape_of_product(a, b)} to {total.shape}")
     if total.strides[0] < total.strides[1]:  # The gradient of a transposed weight.
@@ -83,16 +84,15 @@ def _shape_of_product(a: Array, b: Factor) -> tuple[int, int]:
     return left[0], right[1]
 
 
-def _suits_kernel(a: Array, b: Factor, out: Array) -> bool:
+def _suits_kernel(a: Array, b: Factor, out: Array | None) -> bool:
     b = _matrix(b)
-    return (
-        on_host(a)
-        and on_host(b)
-        and on_host(out)
-        and a.dtype == b.dtype == out.dtype == FLOAT32
+    if not (on_host(a) and on_host(b) and a.dtype == b.dtype == FLOAT32 and a.size * b.size):
+        return False
+    return out is None or (
+        on_host(out)
+        and out.dtype == FLOAT32
         and out.strides[0] >= out.strides[1] == 4
         and out.flags.writeable
-        and a.size * b.size > 0
     )
 
 

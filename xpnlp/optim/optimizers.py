@@ -46,6 +46,11 @@ class Optimizer:
         raise NotImplementedError
 
 
+def _flushed(x: Array) -> Array:
+    """A decaying mean would stick at a subnormal number, on which some processors crawl."""
+    return ops.where(x * x > 0, x, 0)
+
+
 @fused
 def _sgd(w: Array, g: Array, scale: Array, lr: float) -> Any:
     return w - lr * scale * g, 0
@@ -53,7 +58,7 @@ def _sgd(w: Array, g: Array, scale: Array, lr: float) -> Any:
 
 @fused
 def _momentum(w: Array, g: Array, v: Array, scale: Array, lr: float, momentum: float) -> Any:
-    v = momentum * v + scale * g
+    v = _flushed(momentum * v + scale * g)
     return w - lr * v, 0, v
 
 
@@ -97,7 +102,7 @@ class AdaGrad(Optimizer):
 def _adam(w: Array, g: Array, m: Array, v: Array, scale: Array, *numbers: float) -> Any:
     lr, rate1, rate2, eps, kept = numbers
     g = scale * g
-    m = m + rate1 * (g - m)
+    m = _flushed(m + rate1 * (g - m))
     v = v + rate2 * (g * g - v)
     return kept * w - lr * m / (ops.sqrt(v) + eps), 0, m, v
 

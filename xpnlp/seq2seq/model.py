@@ -60,7 +60,7 @@ class Seq2Seq(TextModel):
         if valid is None and valid_target is not None:
             raise InputError("valid_target needs valid, its source side")
         run = Run.take_from(options, source, target, valid, valid_target)
-        asked = Settings.chosen(PRESETS[preset](1, None), options)  # Checked before any reading.
+        asked = Settings.chosen(PRESETS[preset], 1, options)  # Checked before any reading.
         lexicon, training, held_out = prepare(
             read_pairs(source, target, run.encoding),
             None if valid is None else read_pairs(valid, valid_target, run.encoding),
@@ -68,14 +68,20 @@ class Seq2Seq(TextModel):
             asked.max_vocab,
         )
         sources, targets = training
-        recipe = PRESETS[preset](max(len(sources.ids), len(targets.ids)), options.get("epochs"))
+        settings = Settings.chosen(
+            PRESETS[preset], max(len(sources.ids), len(targets.ids)), options
+        )
         ratio = max(float(np.quantile(targets.lengths / sources.lengths, 0.999)), 2)
-        settings = Settings.of({"length_ratio": ratio}, recipe, options)
+        settings.length_ratio = options.get("length_ratio") or ratio
         model = cls(
             replace(settings, tokenizer=lexicon.tokenizer), lexicon, run.backend, run.workers
         )
         sizes = f"{len(sources.lengths):,} pairs to train on and {len(held_out.sources.lengths):,}"
-        run.watch(Progress("read", 0, note=f"{sizes} to validate; {model.describe()}"))
+        run.watch(
+            Progress(
+                "read", 0, note=f"{sizes} to validate; {model.describe(sources.ids, targets.ids)}"
+            )
+        )
 
         def batches(rng: Rng) -> Any:
             sizes = settings.batch_tokens, settings.batch_size
@@ -119,9 +125,7 @@ class Seq2Seq(TextModel):
             cut += sum(result.is_cut for result in found)
             results = iter(found)
             yield from (self.lexicon.decode(next(results).ids) if ids else "" for ids in chunk)
-        warn_of_unknowns(unknown, tokens, "the text")
-        if cut:
-            warnings.warn(f"{cut:,} translations did not end, and were stopped", stacklevel=2)
+        _warn(unknown, tokens, cut)
 
     def evaluate(
         self,
@@ -139,7 +143,7 @@ class Seq2Seq(TextModel):
         scorers, translations = metrics.scorers(references, bleu_tokenizer), []
         for line in self.translate_lines(sources, **options):
             translations.append(line)
-            if progress:
+            if progress and len(translations) % _CHUNK == 0:
                 progress(Progress("translating", len(translations), len(sources), unit="lines"))
         ids = [id_ for line in sources for id_ in self.lexicon.encode(line)]
         return metrics.score(translations, references, scorers, ids.count(UNKNOWN) / len(ids))
@@ -153,6 +157,7 @@ class Seq2Seq(TextModel):
         with ops.computing(self.workers):
             [result] = self._search([source], Settings.of(vars(self.settings), options))
             weights = self.network.alignment(Sentences.of([source]), Sentences.of([result.ids]))
+        _warn(source.count(UNKNOWN), len(source), result.is_cut)
         sides = (self.lexicon.labels([*ids, END]) for ids in (source, result.ids))
         return Alignment(
             next(sides), next(sides), to_host(weights), self.lexicon.decode(result.ids)
@@ -197,3 +202,9 @@ class Seq2Seq(TextModel):
             matches = (result.ids == ids for result, ids in zip(results, targets, strict=True))
             record["exact_match"] = sum(matches) / len(targets)
         return record
+
+
+def _warn(unknown: int, tokens: int, cut: int) -> None:
+    warn_of_unknowns(unknown, tokens, "the text")
+    if cut:
+        warnings.warn(f"{cut:,} translations did not end, and were stopped", stacklevel=3)

@@ -44,7 +44,7 @@ def read_pairs(source: Any, target: Text | None, encoding: str) -> Iterator[Pair
 
 def _aligned(source: Text, target: Text, encoding: str) -> Iterator[Pair]:
     """One side may go on past the other with blank lines, and with nothing else."""
-    if source == target == "-":
+    if all(isinstance(side, str) and side == "-" for side in (source, target)):
         raise InputError("only one side can come from standard input; join the two with `paste`")
     counts, is_uneven = [0, 0], False
     for lines in zip_longest(read_lines(source, encoding), read_lines(target, encoding)):

@@ -1,6 +1,6 @@
 """Sentences of ids, end to end in one array, and the batches that pairs of them make."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 from typing import NamedTuple, Self
 
@@ -71,6 +71,14 @@ def cut_by_tokens(order: HostArray, lengths: HostArray, tokens: int) -> list[Hos
     return [order[start:stop] for start, stop in pairwise(cuts)]
 
 
+def _within(cells: int, group: HostArray, lengths: HostArray) -> Iterator[HostArray]:
+    """Splits a sorted group, so that one very long pair does not pad many short ones."""
+    while len(group):
+        count = max(cells // int(lengths[group[-1]]), 1)
+        yield group[-count:]
+        group = group[:-count]
+
+
 def pair_batches(
     sources: Sentences,
     targets: Sentences,
@@ -92,6 +100,8 @@ def pair_batches(
         pools = [order] if pads else cut_by_tokens(order, lengths, tokens * _POOL_BATCHES)
         order = np.concatenate([pool[np.argsort(lengths[pool], kind="stable")] for pool in pools])
         groups = cut_by_tokens(order, lengths, tokens)
+        if pads:
+            groups = [part for group in groups for part in _within(2 * tokens, group, lengths)]
         groups = [groups[number] for number in rng.permutation(len(groups))]
     starts = sources.starts, targets.starts
 

@@ -1,12 +1,23 @@
 """A translator's settings, and the presets that choose them for a corpus."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from xpnlp.nn.attention import ATTENTIONS
 from xpnlp.nn.cells import CELLS
-from xpnlp.train.recipe import AMOUNT, COUNT, MAX_LAYERS, RATE, SIZE, Recipe, clamp, multiple_of
+from xpnlp.train.recipe import (
+    AMOUNT,
+    COUNT,
+    MAX_LAYERS,
+    RATE,
+    SIZE,
+    Options,
+    Preset,
+    Recipe,
+    clamp,
+    heads_for,
+    multiple_of,
+)
 
 MAX_BEAM = 100
 
@@ -57,10 +68,11 @@ class Settings(Recipe):
         }
 
     def unused(self) -> dict[str, str]:
+        unused = super().unused() | ({"batch_tokens": "batch_size"} if self.batch_size else {})
         if self.architecture == "recurrent":
-            return super().unused() | dict.fromkeys(["heads", "norm"], "architecture")
+            return unused | dict.fromkeys(["heads", "norm"], "architecture")
         names = "cell attention embedding_scale reverse peeky bidirectional residual tied"
-        return super().unused() | dict.fromkeys(names.split(), "architecture")
+        return unused | dict.fromkeys(names.split(), "architecture")
 
 
 _BOOK = {
@@ -78,11 +90,11 @@ _BOOK = {
 _BOOK_ATTENTION = _BOOK | {"reverse": True, "attention": "dot", "hidden_size": 256, "epochs": 10}
 
 
-def _transformer(tokens: int, epochs: int | None) -> dict[str, Any]:
+def _transformer(tokens: int, chosen: Options) -> dict[str, Any]:
     """Tuned at 400,000 tokens a side. More text gets a wider model, fewer epochs and less noise."""
     scale = tokens / 4e5
-    epochs = epochs or round(clamp(100 / scale**0.7, 3, 150))
-    size = multiple_of(64, clamp(128 * scale**0.25, 128, 512))
+    epochs = chosen.get("epochs") or round(clamp(100 / scale**0.7, 3, 150))
+    size = chosen.get("embedding_size") or multiple_of(64, clamp(128 * scale**0.25, 128, 512))
     batch_tokens = multiple_of(64, clamp(4096 * scale**0.75, 256, 8192))
     steps = tokens / batch_tokens
     return {
@@ -90,12 +102,12 @@ def _transformer(tokens: int, epochs: int | None) -> dict[str, Any]:
         "layers": 4 if scale > 0.2 else 2,
         "embedding_size": size,
         "hidden_size": 2 * size,
-        "heads": size // 32,
+        "heads": heads_for(size, 32),
         "dropout": round(clamp(0.3 * (epochs / 100) ** 0.5, 0.05, 0.3), 3),
         "smoothing": 0.1,
         "batch_tokens": batch_tokens,
         "epochs": epochs,
-        "lr": round(0.005 * (128 / size) * min(batch_tokens / 4096, 1) ** 0.5, 6),
+        "lr": round(0.005 * min(128 / size, 1) * min(batch_tokens / 4096, 1) ** 0.5, 6),
         "beta2": 0.98,
         "weight_decay": 0.02,
         "clip": 1,
@@ -106,8 +118,9 @@ def _transformer(tokens: int, epochs: int | None) -> dict[str, Any]:
     }
 
 
-def _lstm(tokens: int, epochs: int | None) -> dict[str, Any]:
-    recipe = _transformer(tokens, epochs or round(clamp(30 * (4e5 / tokens) ** 0.7, 3, 100)))
+def _lstm(tokens: int, chosen: Options) -> dict[str, Any]:
+    epochs = chosen.get("epochs") or round(clamp(30 * (4e5 / tokens) ** 0.7, 3, 100))
+    recipe = _transformer(tokens, {**chosen, "epochs": epochs})
     return recipe | {
         "architecture": "recurrent",
         "layers": 1,
@@ -119,8 +132,8 @@ def _lstm(tokens: int, epochs: int | None) -> dict[str, Any]:
     }
 
 
-# From the number of training tokens on the longer side, and the epochs if the user has chosen them.
-PRESETS: dict[str, Callable[[int, int | None], dict[str, Any]]] = {
+# A corpus counts by the tokens on its longer side.
+PRESETS: dict[str, Preset] = {
     "transformer": _transformer,
     "lstm": _lstm,
     "book": lambda *_: _BOOK,

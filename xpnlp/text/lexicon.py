@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, repeat
+from math import inf
 
 import numpy as np
 
@@ -52,7 +53,8 @@ class Lexicon:
         """The text of ids without END, with the space that would part it from earlier text."""
         if self.tokenizer == "whitespace":
             return "".join(" " + self.tokens[id_] for id_ in ids)
-        return "".join(self.tokens[id_] for id_ in ids)
+        space = " " * (self.tokenizer == "words")
+        return "".join(space * (id_ == UNKNOWN) + self.tokens[id_] for id_ in ids)
 
     def decode(self, ids: Sequence[int]) -> str:
         """One line."""
@@ -139,7 +141,7 @@ def _learn_subwords(sample: list[str], max_vocab: int | None, wanted: int) -> Su
         sentence_iterator=slices,
         model_writer=model,
         model_type="bpe",
-        vocab_size=max_vocab or max(wanted, least + max(wanted // 2, 100)),
+        vocab_size=min(max(wanted, least + max(wanted // 2, 100)), max_vocab or inf),
         hard_vocab_limit=False,
         character_coverage=1.0,
         byte_fallback=True,

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from xpnlp.errors import InputError
 from xpnlp.files import PathLike
@@ -28,15 +28,20 @@ def tidy(line: str) -> str:
 
 
 def files_in(text: Text) -> list[str] | None:
-    """The files that `text` names, or None if it is lines."""
+    paths = paths_in(text)
+    return None if paths is None else list_files(paths)
+
+
+def paths_in(text: Any) -> list[PathLike] | None:
+    """The files and folders that a text names, or None if it is lines."""
     if isinstance(text, str | os.PathLike):
         if isinstance(text, str) and ("\n" in text or len(text) > 1024):
             raise InputError("a string is taken as a path; pass text itself as a list of lines")
-        return list_files(text)
+        return [text]
     if not (isinstance(text, list | tuple) and text):
         return None
     if all(isinstance(item, os.PathLike) for item in text):
-        return list_files(text)
+        return list(text)
     if all(isinstance(item, str) and os.path.isfile(item) for item in text):  # noqa: PTH113
         raise InputError("a list of strings is taken as lines; pass files as pathlib.Path objects")
     return None

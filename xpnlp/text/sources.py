@@ -30,10 +30,11 @@ def list_files(paths: Paths) -> list[str]:
             raise InputError(
                 f"corpus_file takes paths, not {type(path).__name__}; pass token lists as sentences"
             )
+        path = os.fspath(path)
         if path != STANDARD_INPUT and not Path(path).exists():
-            raise FileNotFoundError(errno.ENOENT, "no such file or folder", os.fspath(path))
+            raise FileNotFoundError(errno.ENOENT, "no such file or folder", path)
         is_folder = path != STANDARD_INPUT and Path(path).is_dir()
-        files += _walk(Path(path), set()) if is_folder else [os.fspath(path)]
+        files += _walk(Path(path), set()) if is_folder else [path]
     return files
 
 

@@ -1,12 +1,14 @@
 """Everything that a run needs in order to go on, as a file in the native format."""
 
+import json
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 from xpnlp import ops, storage
 from xpnlp.backend import Array, HostArray, Namespace, to_host
 from xpnlp.errors import InputError
-from xpnlp.files import PathLike
+from xpnlp.files import PathLike, check_writable
 
 KIND = "checkpoint"
 
@@ -23,7 +25,16 @@ class Position:
     loss_sum: float = 0.0  # Since the last record.
     loss_size: int = 0
     averaged: int = 0
+    fitted_seconds: float | None = None  # The time that the schedule was fitted to at the start.
     history: list[dict[str, float]] = field(default_factory=list)
+
+
+def can_resume(path: PathLike, resume: bool) -> bool:
+    """Whether there is a checkpoint. One that would be overwritten is refused."""
+    check_writable(path)
+    if Path(path).exists() and not resume:
+        raise InputError(f"{path} holds an unfinished run; go on with --resume, or delete it")
+    return Path(path).exists()
 
 
 def save_checkpoint(
@@ -50,6 +61,7 @@ def load_checkpoint(
 
 def differences(before: dict[str, Any], now: dict[str, Any]) -> str:
     """A setting that `before` lacks is newer than the file, and so is not a difference."""
+    now = json.loads(json.dumps(now))  # As `before` has been, which turns tuples into lists.
     changed = (name for name in before if before[name] != now.get(name))
     return ", ".join(f"{name} was {before[name]} and is {now.get(name)}" for name in changed)
 

@@ -1,10 +1,10 @@
 """The settings that every text model trains by, and the optimizer and schedule that they name."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from math import inf
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from xpnlp import optim
 from xpnlp.checks import check_choice, checked_number
@@ -13,6 +13,9 @@ from xpnlp.nn import Parameters
 from xpnlp.nn.dropout import MAX_RATE
 from xpnlp.ops.context import PRECISIONS
 from xpnlp.text.lexicon import TOKENIZERS
+
+Options: TypeAlias = Mapping[str, Any]  # None stands for no choice.
+Preset: TypeAlias = Callable[[int, Options], dict[str, Any]]  # From a count of training tokens.
 
 MAX_SIZE, MAX_LAYERS, MAX_VOCAB = 16_384, 64, 1_000_000
 SIZE, RATE = (int, 1, MAX_SIZE), (float, 0, MAX_RATE)
@@ -73,7 +76,7 @@ class Recipe:
                 setattr(self, name, checked_number(name, value, *rule))
 
     @classmethod
-    def of(cls, *layers: Mapping[str, Any]) -> Self:
+    def of(cls, *layers: Options) -> Self:
         """Later mappings override earlier ones, except with None."""
         given = {name: x for layer in layers for name, x in layer.items() if x is not None}
         known = [field.name for field in fields(cls)]
@@ -83,11 +86,16 @@ class Recipe:
         return cls(**given)
 
     @classmethod
-    def chosen(cls, preset: Mapping[str, Any], options: Mapping[str, Any]) -> Self:
-        """Like `of`, but an option that would have no effect is refused."""
-        settings = cls.of(preset, options)
+    def chosen(cls, preset: Preset, tokens: int, options: Options) -> Self:
+        """A preset with the user's options. One that would have no effect is refused."""
+        cls.of(options)  # The preset may compute with them.
+        recipe = preset(tokens, options)
+        settings = cls.of(recipe, options)
+        kinds = {kind.removesuffix("w") for kind in (cls.of(recipe).optimizer, settings.optimizer)}
+        if len(kinds) > 1 and options.get("lr") is None:
+            raise InputError(f"the preset's rate does not suit {settings.optimizer}; give lr too")
         for name, cause in settings.unused().items():
-            if options.get(name):
+            if options.get(name) is not None:
                 raise InputError(f"{name} has no effect when {cause} is {getattr(settings, cause)}")
         return settings
 
@@ -118,3 +126,8 @@ def clamp(value: float, low: float, high: float) -> float:
 
 def multiple_of(step: int, value: float) -> int:
     return max(round(value / step), 1) * step
+
+
+def heads_for(size: int, head_size: int) -> int:
+    """The most heads of at least about that size that share `size` equally."""
+    return max(heads for heads in range(1, max(size // head_size, 1) + 1) if size % heads == 0)

@@ -16,11 +16,12 @@ from xpnlp.files import PathLike, check_writable
 from xpnlp.nn.layer import Rng
 from xpnlp.progress import Progress, Watcher
 from xpnlp.text import lexicon as lexicons
-from xpnlp.text.running import files_in
+from xpnlp.text.running import paths_in
+from xpnlp.text.sources import list_files
 from xpnlp.train.batches import Batches
-from xpnlp.train.checkpoint import differences
+from xpnlp.train.checkpoint import can_resume, differences
 from xpnlp.train.recipe import Recipe
-from xpnlp.train.reports import Record
+from xpnlp.train.reports import Record, draw_curve
 from xpnlp.train.trainer import Trainer
 
 _WEIGHT = "weights."
@@ -48,15 +49,25 @@ class Run:
         if run.resume and run.output is None:
             raise InputError("resume needs the output that the run was started with")
         run.workers, run.backend = checked_workers(run.workers), resolve_backend(run.backend)
-        taken = {
-            Path(f).resolve() for text in inputs if text is not None for f in files_in(text) or ()
-        }
+        named = [path for text in inputs for path in paths_in(text) or ()]
+        folders = {Path(path).resolve() for path in named}
+        taken = {Path(file).resolve() for file in list_files(named)}
         for path in filter(None, (run.output, run.log, run.curve)):
             check_writable(path)
             if Path(path).resolve() in taken:
                 raise InputError(f"{path} is an input or another output; write somewhere else")
+            if folders & set(Path(path).resolve().parents):  # The next run would read it as text.
+                raise InputError(f"{path} is inside the folder of the text; write somewhere else")
             taken.add(Path(path).resolve())
+        if run.checkpoint:
+            can_resume(run.checkpoint, run.resume)
+        if run.curve:
+            draw_curve(run.curve, [])
         return run
+
+    @property
+    def checkpoint(self) -> Path | None:
+        return Path(f"{self.output}.checkpoint") if self.output else None
 
     def watch(self, state: Progress) -> None:
         if self.progress:
@@ -92,7 +103,11 @@ class TextModel:
     def build(self, xp: Namespace, rng: Rng) -> Any:
         raise NotImplementedError
 
-    def describe(self) -> str:
+    def describe(self, *texts: HostArray) -> str:
+        """With a warning if much of a training text is unknown, since its loss would look good."""
+        for ids in texts:
+            if (unknown := np.count_nonzero(ids == lexicons.UNKNOWN)) > len(ids) / 10:
+                lexicons.warn_of_unknowns(int(unknown), len(ids), "the training text")
         vocabulary = f"a vocabulary of {len(self.lexicon):,} by {self.lexicon.tokenizer}"
         return f"{vocabulary}; {self.parameters.count:,} weights; on {self.backend}"
 
@@ -131,12 +146,13 @@ class TextModel:
         """`data` tells the texts apart. The best model so far is always at `run.output`."""
         settings, self._data = self.settings, data
         identity = {**asdict(settings), **self._data}
-        checkpoint = Path(f"{run.output}.checkpoint") if run.output else None
+        checkpoint = run.checkpoint
         if run.resume and checkpoint and not checkpoint.exists() and Path(str(run.output)).exists():
             saved = self.load(str(run.output), self.backend, self.workers)
             if changes := differences({**asdict(saved.settings), **saved._data}, identity):
                 raise InputError(f"{run.output} is from another run: {changes}; leave out --resume")
             if saved.is_finished:
+                run.watch(Progress("finished", 0, note=f"{run.output} is already fully trained"))
                 return saved
 
         def keep() -> None:

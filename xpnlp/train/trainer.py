@@ -14,17 +14,18 @@ from xpnlp import ops
 from xpnlp.backend import Array, to_host
 from xpnlp.checks import checked_number
 from xpnlp.errors import DivergenceError, InputError
-from xpnlp.files import PathLike, check_writable
+from xpnlp.files import PathLike
 from xpnlp.nn import Layer, frozen_weights
 from xpnlp.nn.layer import Cache, Rng
 from xpnlp.optim import Average, Optimizer, Schedule
 from xpnlp.progress import Progress, Watcher
 from xpnlp.train import reports
 from xpnlp.train.batches import Batch, Batches
-from xpnlp.train.checkpoint import Position, load_checkpoint, save_checkpoint
+from xpnlp.train.checkpoint import Position, can_resume, load_checkpoint, save_checkpoint
 from xpnlp.train.reports import Record
 
 _REPORT_SECONDS = 1.0
+_MAX_WARMUP = 0.15  # Of a fitted run.
 _AVERAGE_EVERY = 8  # Steps. Closer weights are too alike to be worth a pass over them.
 
 
@@ -64,6 +65,9 @@ class Trainer:
                 checked_number(name, getattr(self, name), type(low), low, inf)
         self.parameters = self.optimizer.parameters
         self.at = Position()
+        self._state: Any = None
+        self._saved = self._reported = self._origin = self._deadline = 0.0
+        self._total = 0
         self.is_finished = False
 
     @property
@@ -103,10 +107,12 @@ class Trainer:
 
     def _run_epoch(self, batches: Sequence[Batch]) -> None:
         at, self._epoch_steps = self.at, len(batches)
-        if not self._epoch_steps:
-            raise InputError("an epoch has no batches")
+        if at.batch >= len(batches):
+            raise InputError(f"the epoch has {len(batches)} batches, and no batch {at.batch + 1}")
         while at.batch < len(batches) and not self._is_over() and not self._is_out_of_time():
             self._step(batches[at.batch])
+            if at.step == self._first_step + 1:  # That one may have compiled kernels.
+                self._origin = perf_counter() - at.seconds
             is_last = at.batch == len(batches)
             if is_last or self._clock() - self._reported >= _REPORT_SECONDS:
                 self._report()
@@ -124,7 +130,9 @@ class Trainer:
         loss, self._state, cache = self._forward(batch, self._state, self._rng(1, at.step))
         self.model.backward((1.0, None) if self.model.carries_state else 1.0, cache)
         at.step, at.batch, at.seen = at.step + 1, at.batch + 1, at.seen + batch.size
-        self._lr_scale = self.schedule(at.step, done, self._losses)
+        # A time budget may leave fewer steps than the warm-up was meant for.
+        hurried = int(self.schedule.warmup * min(done / _MAX_WARMUP, 1)) if at.fitted_seconds else 0
+        self._lr_scale = self.schedule(max(at.step, hurried), done, self._losses)
         self.optimizer.step(self._lr_scale)
         if self._average and done >= 1 - self.average_last and at.step % _AVERAGE_EVERY == 0:
             self._average.update()
@@ -149,7 +157,7 @@ class Trainer:
 
     def _share_done(self) -> float:
         done = (self.at.epoch + self.at.batch / self._epoch_steps) / self.epochs
-        return max(done, self._clock() / self._deadline) if self.fit_to_time else done
+        return min(max(done, self._clock() / (self.at.fitted_seconds or inf)), 1)
 
     def _is_out_of_time(self) -> bool:
         return self._clock() >= self._deadline and self.at.step > self._first_step
@@ -159,7 +167,7 @@ class Trainer:
         return (
             self.at.epoch >= self.epochs
             or (self.patience is not None and since_best >= self.patience)
-            or (self.fit_to_time and self._is_out_of_time())
+            or (self._clock() >= (self.at.fitted_seconds or inf) and self.at.step > 0)
         )
 
     def _read_loss(self) -> None:
@@ -202,7 +210,7 @@ class Trainer:
         with self._weights_to_keep():
             if self._measure:
                 with ops.computing(self.workers):  # Always in float32.
-                    record |= {f"valid_{name}": x for name, x in self._measure().items()}
+                    record |= {f"valid_{name}": float(x) for name, x in self._measure().items()}
                 self._check_finite(record["valid_loss"])
                 self._losses.append(record["valid_loss"])
             self.history.append(record)
@@ -232,24 +240,20 @@ class Trainer:
             **self.identity,
             **{name: getattr(self, name) for name in names},
             "optimizer": type(self.optimizer).__name__.lower(),
+            "the schedule": repr(self.schedule),
             "lr": self.optimizer.lr,
             "the number of weights": self.parameters.count,
         }
 
     def _start(self, resume: bool) -> None:
-        self.at, self._state = Position(), None
+        budget = 60 * self.max_minutes if self.max_minutes else None
+        self.at, self._state = Position(fitted_seconds=budget if self.fit_to_time else None), None
         self._unread: list[tuple[Array, int]] = []
         self._best = np.zeros(self.parameters.data.shape, self.parameters.data.dtype)
         self._average = Average(self.parameters) if self.average_last else None
         if resume and not self.checkpoint:
             raise InputError("there is no checkpoint to resume from, since no path was given")
-        if self.checkpoint:
-            check_writable(self.checkpoint)
-        if self.checkpoint and Path(self.checkpoint).exists():
-            if not resume:
-                raise InputError(
-                    f"{self.checkpoint} holds an unfinished run; go on with --resume, or delete it"
-                )
+        if self.checkpoint and can_resume(self.checkpoint, resume):
             self.at, self._state = load_checkpoint(
                 self.checkpoint, self._identity(), self._arrays(), self.model.xp
             )
@@ -262,9 +266,7 @@ class Trainer:
         self._write_reports()  # So that a bad path fails now.
         self._origin = perf_counter() - at.seconds
         self._saved = self._reported = at.seconds
-        # A fitted schedule has one budget. Otherwise each call has its own.
-        start = 0 if self.fit_to_time else at.seconds
-        self._deadline = start + 60 * self.max_minutes if self.max_minutes else inf
+        self._deadline = min(at.seconds + (budget or inf), at.fitted_seconds or inf)
 
     def _save(self) -> None:
         self._read_loss()
