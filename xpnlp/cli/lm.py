@@ -126,9 +126,9 @@ def generate(
 ) -> None:
     """Write text that goes on from a prompt."""
     from xpnlp import LanguageModel
-    from xpnlp.cli.progress import show_progress
+    from xpnlp.cli.progress import announce_compiling
 
-    with show_progress():
+    with announce_compiling():
         text = LanguageModel.load(model, backend, workers).generate(
             prompt,
             length,

@@ -1,8 +1,9 @@
 """Progress, which goes to standard error: a live bar on a terminal, and plain lines in a log."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
+from functools import cache, partial
 from math import inf
 from time import perf_counter
 
@@ -14,6 +15,7 @@ from xpnlp.kernels.cpu.jit import when_compiling
 from xpnlp.progress import Progress, Watcher
 
 _SECONDS_PER_LINE = 10
+_COMPILING = "Compiling kernels for this machine. Later runs skip this."
 
 
 class _Display:
@@ -23,12 +25,6 @@ class _Display:
         self.first: Progress | None = None  # Rates count from here, which leaves compiling out.
         self.started = self.printed = perf_counter()
         self.last = 0
-        self.announced = False
-
-    def announce_compiling(self) -> None:
-        if not self.announced:
-            self.announced = True
-            self.bar.console.print("Compiling kernels for this machine. Later runs skip this.")
 
     def update(self, state: Progress) -> None:
         now = perf_counter()
@@ -63,11 +59,20 @@ class _Display:
             self.bar.console.print(f"{state.stage}  {text}")
 
 
+def _console() -> Console:
+    return Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+
+
+def announce_compiling(console: Console | None = None) -> AbstractContextManager[None]:
+    say = partial((console or _console()).print, _COMPILING)
+    return when_compiling(cache(say))  # Once.
+
+
 @contextmanager
 def show_progress() -> Iterator[Watcher]:
-    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    console = _console()
     columns = TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[figures]}")
     with Bar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         display = _Display(bar)
-        with when_compiling(display.announce_compiling):
+        with announce_compiling(console):
             yield display.update

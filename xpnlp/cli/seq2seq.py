@@ -96,17 +96,19 @@ def translate(
 ) -> None:
     """Write one line of translation for each line."""
     from xpnlp import Seq2Seq
+    from xpnlp.cli.progress import announce_compiling
     from xpnlp.seq2seq.pairs import read_lines
 
     if batch_size is None and file == "-" and sys.stdin.isatty():
         batch_size = 1
     translator = Seq2Seq.load(model, backend, workers)
     lines = translator.translate_lines(read_lines(file, encoding), beam, length_penalty, batch_size)
-    if json:
-        print_json(list(lines))
-        return
-    for line in lines:
-        print_text(line)
+    with announce_compiling():
+        if json:
+            print_json(list(lines))
+            return
+        for line in lines:
+            print_text(line)
 
 
 @app.command("eval")
@@ -162,8 +164,10 @@ def attention(
 ) -> None:
     """Translate a sentence, and draw where each token of the translation looked."""
     from xpnlp import Seq2Seq
+    from xpnlp.cli.progress import announce_compiling
 
-    alignment = Seq2Seq.load(model, backend).attention(text, beam=beam)
+    with announce_compiling():
+        alignment = Seq2Seq.load(model, backend).attention(text, beam=beam)
     alignment.plot(output)
     if json:
         print_json({**alignment._asdict(), "weights": alignment.weights.tolist(), "output": output})
