@@ -24,3 +24,8 @@ for name, options in {
 axes.set(xlabel="epoch", ylabel="exact match", ylim=(0, 1))
 axes.legend()
 figure.savefig("addition.png")
+
+# Beyond the book: wider, with a higher rate that falls to zero.
+options = {"embedding_size": 32, "hidden_size": 192, "lr": 0.005, "schedule": "cosine"}
+model = Seq2Seq.train(training, preset="book-peeky", epochs=epochs, **options)
+print(f"tuned: {model.evaluate(test).exact_match:.2%}")

@@ -57,7 +57,9 @@ def test_custom_layer(run):
 
 
 @pytest.mark.filterwarnings("ignore:.*did not end")
-@pytest.mark.parametrize(("name", "picture"), [("addition", "addition"), ("dates", "dates-mlp")])
-def test_the_books_tasks(run, name, picture):
+@pytest.mark.parametrize(
+    ("name", "picture", "models"), [("addition", "addition", 4), ("dates", "dates-mlp", 3)]
+)
+def test_the_books_tasks(run, name, picture, models):
     text = "".join(f"{f'{a}+{b}':7}_{a + b:<4}\n" for a in range(10) for b in range(10))
-    assert len(numbers(run(name, text, "2"))) == 3 and Path(f"{picture}.png").exists()
+    assert len(numbers(run(name, text, "2"))) == models and Path(f"{picture}.png").exists()

@@ -54,7 +54,11 @@ def empty(shape: tuple[int, ...], dtype: Any = np.float32) -> HostArray:
     return owner.reshape(shape)
 
 
-def _allocate(size: int) -> memoryview:
-    block = np.empty(size + CACHE_LINE, np.uint8)
+def untouched_zeros(count: int, dtype: Any) -> HostArray:
+    return np.frombuffer(_allocate(count * np.dtype(dtype).itemsize, np.zeros), dtype, count)
+
+
+def _allocate(size: int, make: Any = np.empty) -> memoryview:
+    block = make(size + CACHE_LINE, np.uint8)
     start = -block.ctypes.data % CACHE_LINE
     return block[start : start + size].data

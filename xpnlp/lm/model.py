@@ -85,7 +85,8 @@ class LanguageModel(TextModel):
         run.watch(Progress("read", 0, note=f"{sizes}; {model.describe(ids)}"))
 
         def batches(rng: Rng) -> Any:
-            shift = int(rng.integers(len(ids)))  # So each epoch cuts the text in new places.
+            # Each epoch cuts the text in new places.
+            shift = int(rng.integers(settings.time_steps if settings.same_order else len(ids)))
             return training_batches(ids, settings.batch_size, settings.time_steps, shift)
 
         def measure() -> Record:

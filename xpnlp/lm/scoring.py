@@ -15,7 +15,7 @@ _MIN_COLUMN, _BATCH_TOKENS = 2000, 1536
 _SEGMENT = 20
 _READ_EVERY = 16  # Batches, which keeps float32 sums short and lets a GPU run ahead.
 
-DYNAMIC_LR = 5e-5
+DYNAMIC_LR = 5e-4
 
 
 def static_batches(network: Any, ids: HostArray) -> Sequence[Batch]:
@@ -75,7 +75,7 @@ def _adapt(w: Array, g: Array, v: Array, trained: Array, *numbers: float) -> Any
 class _Adapter(Optimizer):
     """RMSprop with a pull back to the trained weights, after Krause et al. (2018)."""
 
-    eps, pull, memory = 1e-5, 0.002, 1000
+    eps, pull, memory = 1e-3, 0.006, 1000
 
     def __init__(self, parameters: nn.Parameters, lr: float) -> None:
         super().__init__(parameters, lr, None, "mean_square")

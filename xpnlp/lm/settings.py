@@ -29,6 +29,7 @@ class Settings(Recipe):
     dropout: float = 0.0
     batch_size: int = 20
     time_steps: int = 35
+    same_order: bool = False  # Each epoch starts near the top of the text, as in the book.
     # Of a Transformer:
     heads: int = 4
     norm: str = "pre"
@@ -49,7 +50,7 @@ class Settings(Recipe):
             "layers": (int, 1, MAX_LAYERS),
             "embedding_scale": AMOUNT,
             **dict.fromkeys(["embedding_size", "hidden_size", "batch_size", "time_steps"], SIZE),
-            **dict.fromkeys(["tied", "residual", "variational"], bool),
+            **dict.fromkeys(["tied", "same_order", "residual", "variational"], bool),
             **dict.fromkeys(["dropout", "weight_drop", "word_dropout"], RATE),
         }
 
@@ -60,7 +61,14 @@ class Settings(Recipe):
         return super().unused() | dict.fromkeys(names.split(), "architecture")
 
 
-_BOOK = {"tokenizer": "whitespace", "optimizer": "sgd", "lr": 20, "clip": 0.25, "epochs": 4}
+_BOOK = {
+    "tokenizer": "whitespace",
+    "optimizer": "sgd",
+    "lr": 20,
+    "clip": 0.25,
+    "epochs": 4,
+    "same_order": True,
+}
 _BOOK_BETTER = _BOOK | {
     "layers": 2,
     "embedding_size": 650,

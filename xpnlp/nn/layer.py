@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from xpnlp import ops
 from xpnlp.backend import Array, HostArray, Namespace, to_host
 from xpnlp.errors import InputError
+from xpnlp.ops.context import untouched_zeros
 from xpnlp.ops.products import Factor
 
 Rng: TypeAlias = np.random.Generator
@@ -23,8 +25,11 @@ class Param:
 
     def __init__(self, data: Array) -> None:
         self.data = data
-        self.grad = ops.zeros(data.shape, data)
         self.home: Parameters | None = None
+
+    @cached_property
+    def grad(self) -> Array:
+        return ops.zeros(self.data.shape, self.data)
 
     @property
     def factor(self) -> Factor:
@@ -59,10 +64,8 @@ class _Transposed(Param):
     def __init__(self, original: Param) -> None:
         self.original = original
 
-    def __getattr__(self, name: str) -> Array:
-        if name not in ("data", "grad"):
-            raise AttributeError(name)
-        return getattr(self.original, name).T
+    data = property(lambda self: self.original.data.T)
+    grad = property(lambda self: self.original.grad.T)
 
     def __setattr__(self, name: str, value: Array) -> None:
         if name == "original":
@@ -137,14 +140,13 @@ class Parameters:
             size += -(-param.data.size // _ALIGNMENT) * _ALIGNMENT
             self.matrix_size = size if param.data.ndim >= 2 else self.matrix_size
         like = next(iter(params.values())).data
-        self.data, self.grad = ops.zeros((size,), like), ops.zeros((size,), like)
+        self.data, self.grad = untouched_zeros(size, like), untouched_zeros(size, like)
         for name, param in params.items():
             shape, place = param.data.shape, self.places[name]
-            self.data[place], self.grad[place] = param.data.reshape(-1), param.grad.reshape(-1)
-            param.data, param.grad = (
-                self.data[place].reshape(shape),
-                self.grad[place].reshape(shape),
-            )
+            self.data[place] = param.data.reshape(-1)
+            if "grad" in vars(param):  # A model that only predicts never touches its gradients.
+                self.grad[place] = param.grad.reshape(-1)
+            param.data, param.grad = (flat[place].reshape(shape) for flat in (self.data, self.grad))
             if param.home:
                 param.home.is_outdated = True
             param.home = self

@@ -59,6 +59,13 @@ def zeros(shape: tuple[int, ...], like: Array) -> Array:
     return array
 
 
+def untouched_zeros(count: int, like: Array) -> Array:
+    """On the host, these take no memory until they are written."""
+    if on_host(like):
+        return buffers.untouched_zeros(count, like.dtype)
+    return zeros((count,), like)
+
+
 def copy_into(target: Array, values: Array) -> None:
     """`values` may be on the host, wherever `target` is."""
     target[...] = namespace_of(target).asarray(values)
