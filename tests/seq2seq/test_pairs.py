@@ -1,3 +1,6 @@
+import csv
+import io
+
 import numpy as np
 import pytest
 
@@ -39,6 +42,18 @@ def test_a_tsv_file_like_tatoebas(read):
     assert read(text) == [("Hi.", "嗨。"), ("Run.", "跑。")]
     with pytest.raises(InputError, match="line 2: there is no tab"):
         read("a\tb\nc d\n")
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_ALL, csv.QUOTE_MINIMAL])
+def test_a_spreadsheets_quotes_are_removed(read, quoting):
+    pairs, text = [('He said "go".', "a, b"), ('"Go."', "c"), ("d\te", "f")], io.StringIO()
+    csv.writer(text, "excel-tab", quoting=quoting).writerows(pairs)
+    assert read(text.getvalue()) == [*pairs[:2], ("d e", "f")]
+
+
+@pytest.mark.parametrize("other", ['He said "go".', '"Why?" "Because."', '"Open', '"Go."'])
+def test_a_corpus_keeps_its_quotes(read, other):
+    assert read(f'"Hi, Tom."\tx\n{other}\ty\n') == [('"Hi, Tom."', "x"), (other, "y")]
 
 
 def test_blank_and_long_sides_are_dropped_and_counted():

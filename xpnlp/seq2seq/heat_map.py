@@ -24,7 +24,7 @@ class Alignment(NamedTuple):
         cell = min(_CELL_INCHES, _MAX_INCHES / max(len(columns), len(rows)))
         inches = 2.5 + cell * len(columns), 1.5 + cell * len(rows)
         with drawing(Path(path), "".join(columns + rows), inches) as figure:
-            figure.set_layout_engine("constrained")
+            figure.set_layout_engine("compressed")
             axes = figure.subplots()
             image = axes.imshow(self.weights, cmap="magma", vmin=0, vmax=1)
             # Single characters, as in Chinese, read best upright.

@@ -11,6 +11,7 @@ import numpy as np
 
 from xpnlp.backend import HostArray
 from xpnlp.errors import InputError
+from xpnlp.seq2seq.tsv import rows_of
 from xpnlp.text.running import LONGEST_PART, Text, files_in, read_parts, tidy
 
 Pair: TypeAlias = tuple[str, str]
@@ -63,11 +64,10 @@ def _aligned(source: Text, target: Text, encoding: str) -> Iterator[Pair]:
 def _columns(text: Text, encoding: str) -> Iterator[Pair]:
     """Columns past the second, such as Tatoeba's credits, are left out."""
     for file in files_in(text) or ():
-        for number, line in enumerate(read_lines(file, encoding), 1):
-            left, *others = line.split("\t")
+        for number, (left, *others) in enumerate(rows_of(read_lines(file, encoding)), 1):
             if others:
                 yield tidy(left), tidy(others[0])
-            elif tidy(line):
+            elif tidy(left):
                 raise InputError(
                     f"{file}, line {number}: there is no tab; one file must have a source, a tab "
                     "and a target on each line, or give the two sides as two files"
