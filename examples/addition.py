@@ -16,12 +16,11 @@ for name, options in {
     "reversed": {"reverse": True},
     "reversed, peeky": {"reverse": True, "peeky": True},
 }.items():
-    # The test set only draws the curve: the figure is the last epoch's, not the best one's.
-    model = Seq2Seq.train(training, valid=test, preset="book", epochs=epochs, **options)
+    model = Seq2Seq.train(training, preset="book", epochs=epochs, **options)
+    print(f"{name}: {model.evaluate(test).exact_match:.2%}")
     matches = [record["valid_exact_match"] for record in model.history]
-    print(f"{name}: {matches[-1]:.2%}")
     axes.plot(range(1, epochs + 1), matches, marker=".", label=name)
-axes.set(xlabel="epoch", ylabel="exact match", ylim=(0, 1))
+axes.set(xlabel="epoch", ylabel="exact match in validation", ylim=(0, 1))
 axes.legend()
 figure.savefig("addition.png")
 

@@ -7,6 +7,7 @@ from xpnlp.backend import to_host
 from xpnlp.errors import InputError
 from xpnlp.nn import output
 from xpnlp.nn.cells import CELLS
+from xpnlp.testing import gradcheck
 
 HOST = get_namespace("numpy")
 
@@ -105,3 +106,10 @@ def test_a_residual_passes_its_generator_to_the_inner_layer():
     host = get_namespace("numpy")
     layer, x = nn.Residual(nn.Dropout(host, 0.5), 8, 0, True), floats(4, 8)
     assert (layer(x, rng=np.random.default_rng(0)) == x).any() and (layer(x) != x).all()
+
+
+@pytest.mark.parametrize("cell", CELLS)
+def test_skipping_the_masked_end_of_a_batch_keeps_the_gradients(xp, cell):
+    mask = np.arange(5)[:, None] < np.array([5, 2, 1, 1])
+    layer = CELLS[cell](xp, 3, 4, 0)
+    gradcheck(layer, floats(5, 4, 3), tuple(floats(layer.states, 4, 4)), mask=mask)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from xpnlp import ops
-from xpnlp.backend import Array, Namespace
+from xpnlp.backend import Array, Namespace, on_host
 from xpnlp.errors import InputError
 from xpnlp.nn.dropout import Dropout
 from xpnlp.nn.layer import Cache, Layer, Rng, normal
@@ -15,6 +15,8 @@ from xpnlp.ops import fused, where
 from xpnlp.ops.elementwise import add_into
 
 State: TypeAlias = tuple[Array, ...]  # Arrays of (batch, hidden), with h first.
+
+_WORTH_GATHERING = 0.8  # With more of the rows in use, copying those costs more than it saves.
 
 
 class Recurrent(Layer):
@@ -53,7 +55,8 @@ class Recurrent(Layer):
     ) -> tuple[tuple[Array, State], Cache]:
         """Returns h at every step, and the last state. What `state` lacks is zeros.
 
-        Where `mask`, of shape (time, batch), is 0, the state passes on unchanged.
+        Where `mask`, of shape (time, batch), is 0, the state passes on unchanged. Products
+        skip the masked end of a batch, so it pays to put the longest sequences first.
         """
         if xs.ndim != 3 or (mask is not None and mask.shape != xs.shape[:2]):
             raise InputError(
@@ -64,6 +67,7 @@ class Recurrent(Layer):
         for past, start in zip(history, self._whole(state, xs[0]), strict=True):
             past[0] = start
         masks = [] if mask is None else [self.xp.asarray(mask).astype(xs.dtype)[..., None]]
+        widths = _widths(mask, steps, batch)
         key = self.weight_drop.draw_key(rng)
         weight = self.weight_drop.mask(self.hidden_weight.data, key)
         factor = ops.prepared(self.hidden_weight.factor if key is None else weight)
@@ -72,14 +76,15 @@ class Recurrent(Layer):
         advance, _ = self._kernels(bool(masks))
         hs, h_gates = history[0], gates[self.h_gates]
         inputs, outputs = [*masks, *self._split(gates), *history], list(history[:, 1:])
-        for t in range(steps):
-            ops.add_matmul(h_gates[t], hs[t], factor)
+        for t, width in enumerate(widths):
+            ops.add_matmul(h_gates[t, :width], hs[t, :width], factor)
             advance(*[x[t] for x in inputs], out=[x[t] for x in outputs])
-        return (hs[1:], tuple(history[:, -1].copy())), (xs, hs, inputs, masks, weight, key)
+        cache = xs, hs, inputs, masks, widths, weight, key
+        return (hs[1:], tuple(history[:, -1].copy())), cache
 
     def backward(self, dy: tuple[Array, State | None], cache: Cache) -> tuple[Array, State]:
         """Takes the gradients of both outputs. With None for the state's, time is truncated."""
-        (dhs, dlast), (xs, hs, inputs, masks, weight, key) = dy, cache
+        (dhs, dlast), (xs, hs, inputs, masks, widths, weight, key) = dy, cache
         dstate = list(ops.zeros((self.states, *hs.shape[1:]), xs))
         for gradient, given in zip(dstate, dlast or (), strict=False):
             gradient += given
@@ -90,17 +95,21 @@ class Recurrent(Layer):
         outputs, dh_gates = self._split(dgates), dgates[self.h_gates]
         for t in reversed(range(len(xs))):
             retreat(dhs[t], *[x[t] for x in inputs], *dstate, out=[x[t] for x in outputs] + dstate)
-            ops.add_matmul(dstate[0], dh_gates[t], factor)
+            ops.add_matmul(dstate[0][: widths[t]], dh_gates[t, : widths[t]], factor)
 
         dgates, hs, grad = ops.as_rows(dgates), ops.as_rows(hs[:-1]), self.hidden_weight.grad
+        dxs = ops.matmul(dgates[self.x_gates], self.input_weight.data.T).reshape(xs.shape)
+        is_used, xs = np.arange(xs.shape[1]) < np.array(widths)[:, None], ops.as_rows(xs)
+        if is_used.mean() < _WORTH_GATHERING:
+            used = self.xp.asarray(np.flatnonzero(is_used).astype(np.int32))
+            dgates, hs, xs = (ops.take_rows(x, used) for x in (dgates, hs, xs))
         self.bias.grad += ops.sum_rows(dgates)
-        ops.add_matmul(self.input_weight.grad, ops.as_rows(xs).T, dgates[self.x_gates])
+        ops.add_matmul(self.input_weight.grad, xs.T, dgates[self.x_gates])
         if key is None:
             ops.add_matmul(grad, hs.T, dgates[self.h_gates])
         else:
             add_into(grad, self.weight_drop.mask(ops.matmul(hs.T, dgates[self.h_gates]), key))
-        dxs = ops.matmul(dgates[self.x_gates], self.input_weight.data.T)
-        return dxs.reshape(xs.shape), tuple(dstate)
+        return dxs, tuple(dstate)
 
     def step(self, x: Array, state: State | None = None) -> State:
         """One step of decoding, with no cache. The output is the new state's h."""
@@ -129,6 +138,13 @@ class Recurrent(Layer):
 
     def _split(self, gates: Array) -> list[Array]:
         return [gates[..., k * self.hidden : (k + 1) * self.hidden] for k in range(self.gates)]
+
+
+def _widths(mask: Array | None, steps: int, batch: int) -> list[int]:
+    """For each step, how many columns there are up to the last that is not masked."""
+    if mask is None or not on_host(mask):
+        return [batch] * steps
+    return (batch - np.argmax(mask[:, ::-1] > 0, axis=1)).tolist()
 
 
 @cache

@@ -87,7 +87,8 @@ def pair_batches(
     size: int | None = None,
     pads: bool = True,
 ) -> Sequence[Batch]:
-    """Shuffled batches of `size` pairs, or else of about `tokens` tokens on the longer side.
+    """Shuffled batches of `size` pairs, with the longest sources first, or else of about `tokens`
+    tokens on the longer side.
 
     Those are of like length. A model that `pads` gets them as alike as can be; another learns
     better from batches that are more of a mixture.
@@ -95,6 +96,7 @@ def pair_batches(
     order = rng.permutation(len(sources.lengths))
     if size:
         groups = [order[start : start + size] for start in range(0, len(order), size)]
+        groups = [group[np.argsort(-sources.lengths[group], kind="stable")] for group in groups]
     else:
         lengths = np.maximum(sources.lengths, targets.lengths)
         pools = [order] if pads else cut_by_tokens(order, lengths, tokens * _POOL_BATCHES)
