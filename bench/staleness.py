@@ -19,7 +19,6 @@ from xpnlp import Word2Vec
 from xpnlp.kernels.windows import Lanes, Windows
 from xpnlp.ops import negative_sampling
 from xpnlp.ops.lanes import plan_lanes
-from xpnlp.text.corpus import cut_stretches
 from xpnlp.word2vec import model, training
 
 H100_CAPACITY = 132 * 32  # Multiprocessors x blocks, for vectors of up to 128 numbers.
@@ -34,7 +33,7 @@ def as_on_an_h100() -> Iterator[list[int]]:
         def __init__(self, *arguments: Any) -> None:
             super().__init__(*arguments)
             self.threads = 1
-            self.stretches = cut_stretches(arguments[2], training.GPU_STRETCH)
+            self.cut(-(-len(self.ids) // training.GPU_STRETCH))
             self.step = partial(negative_sampling.train_windows_xp, self.xp)
 
         def plan(self, windows: Windows, contexts: float) -> Lanes:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from xpnlp.backend import get_namespace
     from xpnlp.errors import XpnlpError
     from xpnlp.lm.model import LanguageModel
+    from xpnlp.ranks import join_ranks
     from xpnlp.seq2seq.model import Seq2Seq
     from xpnlp.text.lines import LineSentence, simple_preprocess
     from xpnlp.thesaurus import Thesaurus
@@ -35,6 +36,7 @@ __all__ = [
     "evaluate",
     "export_projector",
     "get_namespace",
+    "join_ranks",
     "most_changed",
     "nn",
     "ops",
@@ -59,6 +61,7 @@ _HOMES = {
     "evaluate": "xpnlp.vectors.evaluation",
     "export_projector": "xpnlp.vectors.projector",
     "get_namespace": "xpnlp.backend",
+    "join_ranks": "xpnlp.ranks",
     "most_changed": "xpnlp.vectors.align",
     "plot_words": "xpnlp.vectors.plot",
     "simple_preprocess": "xpnlp.text.lines",

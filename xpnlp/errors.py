@@ -20,6 +20,10 @@ class DivergenceError(XpnlpError, FloatingPointError):
     """Training reached numbers that are not finite."""
 
 
+class TooLargeError(XpnlpError, MemoryError):
+    """A model or a vocabulary would not fit in memory."""
+
+
 class MissingExtraError(XpnlpError, ImportError):
     """An optional dependency is not installed."""
 

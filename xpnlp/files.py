@@ -2,8 +2,7 @@
 
 import errno
 import os
-import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -11,6 +10,7 @@ from typing import IO, TypeAlias
 from xopen import xopen
 
 from xpnlp.errors import InputError
+from xpnlp.scratch import scratch_folder
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -41,25 +41,26 @@ def read_blocks(path: PathLike, size: int) -> Iterator[bytes]:
 
 def check_writable(path: PathLike) -> None:
     """Fail now if `replacing(path)` would fail later, before hours go into its content."""
-    _create_temporary(path).unlink()
+    with _temporary_beside(path):
+        pass
+
+
+def check_apart(output: PathLike, corpus: Iterable[str]) -> None:
+    if Path(output).exists() and any(Path(f).exists() and Path(f).samefile(output) for f in corpus):
+        raise InputError(f"{output} is part of the corpus; write the vectors somewhere else")
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path beside `path`, which takes its place once the block succeeds."""
+    """Yield a temporary path, which takes the place of `path` if the block succeeds."""
     target = Path(path).resolve()  # Write through a link, not over it.
-    temporary = _create_temporary(path)
-    try:
+    with _temporary_beside(path) as temporary:
         mode = (target if target.exists() else temporary).stat().st_mode
         yield temporary
         with temporary.open("r+b") as file:
             os.fsync(file.fileno())
         temporary.chmod(mode)  # A writer may have put a private file of its own in its place.
         temporary.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, f"cannot write: {error.strerror}", os.fspath(path)) from error
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -69,17 +70,18 @@ def open_output(path: PathLike) -> Iterator[IO[bytes]]:
         yield file
 
 
-def _create_temporary(path: PathLike) -> Path:
+@contextmanager
+def _temporary_beside(path: PathLike) -> Iterator[Path]:
     target = Path(path).resolve()
     names_no_file = os.fspath(path) == "-" or os.fspath(path).endswith(("/", os.sep))
     if names_no_file or (target.exists() and not target.is_file()):
         raise InputError(f"cannot write {path}: it is a folder, a device or a pipe; name a file")
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, "cannot write: the file is read-only", os.fspath(path))
-    # The suffix stays, since it picks the compression.
-    temporary = target.with_name(f".xpnlp-{secrets.token_hex(6)}{Path(path).suffix.lower()}")
     try:
-        temporary.touch(exist_ok=False)
+        with scratch_folder(target.parent) as folder:
+            temporary = folder / f"output{Path(path).suffix.lower()}"  # That picks the compression.
+            temporary.touch()
+            yield temporary
     except OSError as error:
         raise OSError(error.errno, f"cannot write: {error.strerror}", os.fspath(path)) from error
-    return temporary

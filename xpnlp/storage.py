@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tempfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from xpnlp.backend import HostArray, all_finite
 from xpnlp.checks import check_choice
 from xpnlp.errors import InputError
 from xpnlp.files import PathLike, is_compressed, open_output, read_blocks, replacing
+from xpnlp.scratch import scratch_folder
 
 FORMAT_VERSION = 1
 
@@ -145,8 +145,8 @@ def _header_checksum(header: Mapping[str, Any]) -> int:
 
 @contextmanager
 def _scratch_file() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="xpnlp-") as folder:
-        yield Path(folder) / "plain"
+    with scratch_folder() as folder:
+        yield folder / "plain"
 
 
 @contextmanager

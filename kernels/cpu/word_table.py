@@ -44,7 +44,7 @@ class WordTable:
 
     def complete(self, block: Scanned) -> HostArray:
         """Give ids to the block's new words, count its words, and return its ids."""
-        self._spelling = _grown(self._spelling, self._starts[self.size] + len(block.text))
+        self._spelling = _grown(self._spelling, self.spelled + len(block.text))
         rest = block.ids
         while True:
             tables = self._slots, self._spelling, self._starts, self._counts
@@ -58,12 +58,17 @@ class WordTable:
             _move_slots(self._slots, larger)
             self._slots = larger
 
+    @property
+    def spelled(self) -> int:
+        """The bytes of all the words."""
+        return int(self._starts[self.size])
+
     def counts(self) -> HostArray:
         return self._counts[: self.size].copy()
 
     def words(self) -> list[str]:
         """The word of each id, with "" for SENTENCE_END."""
-        spelling = self._spelling[: self._starts[self.size]].tobytes()
+        spelling = self._spelling[: self.spelled].tobytes()
         return ["", *spelling.decode("utf-8", "surrogatepass").split("\n")[:-1]]
 
 

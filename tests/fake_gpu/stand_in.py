@@ -1,5 +1,6 @@
 """A stand-in for CuPy: NumPy inside, with CuPy's restrictions, and the emulator for kernels."""
 
+import ctypes
 import operator
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from tests.fake_gpu import emulator
+from xpnlp.launch import launched
 
 # These functions make the host wait for the device.
 _WAITING = {"nonzero", "flatnonzero", "unique", "unique_values", "bincount"}
@@ -155,21 +157,45 @@ class SparseMatrix:
         return _wrap(self._matrix @ _unwrap(dense))
 
 
+class NcclCommunicator:
+    """Takes the arguments of CuPy's, and sums through MPI."""
+
+    def __init__(self, size, key, rank):
+        from mpi4py import MPI
+
+        self.mpi, self.world = MPI, MPI.COMM_WORLD
+        assert (size, key, rank) == (self.world.size, b"key", self.world.rank)
+
+    def allReduce(self, source, target, count, kind, operation, stream):
+        assert (source, kind, operation, stream) == (target, "float32", "sum", 0)
+        counts.launches += 1
+        numbers = np.ctypeslib.as_array((ctypes.c_float * count).from_address(source))
+        self.world.Allreduce(self.mpi.IN_PLACE, numbers)
+
+
 def modules():
     """What to put in sys.modules. The device has the shape of an H100."""
     device = SimpleNamespace(id=0, attributes={"MultiProcessorCount": 132}, mem_info=(2**36, 2**36))
+    device.use, device.pci_bus_id = lambda: None, launched().rank
+    nccl = SimpleNamespace(available=True, NCCL_FLOAT32="float32", NCCL_SUM="sum")
+    nccl.NcclCommunicator, nccl.get_unique_id = NcclCommunicator, lambda: b"key"
     cupy = Namespace(real_cupy, np)
     cupy.RawKernel = RawKernel
     cupy.cuda = SimpleNamespace(
-        Device=lambda: device,
+        Device=lambda _=0: device,
+        nccl=nccl,
+        get_current_stream=lambda: SimpleNamespace(ptr=0),
         driver=SimpleNamespace(
             occupancyMaxActiveBlocksPerMultiprocessor=lambda _, threads, __: 1024 // threads
         ),
-        runtime=SimpleNamespace(getDeviceProperties=lambda _: {"name": b"emulator"}),
+        runtime=SimpleNamespace(
+            getDeviceProperties=lambda _: {"name": b"emulator"}, getDeviceCount=lambda: 8
+        ),
     )
     sparse = SimpleNamespace(csr_matrix=SparseMatrix)
     return {
         "cupy": cupy,
+        "cupy.cuda": cupy.cuda,
         "cupyx.scipy.sparse": sparse,
         "array_api_compat.cupy": Namespace(real_namespace, host_namespace),
     }

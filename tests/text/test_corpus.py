@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from xpnlp.errors import InputError
-from xpnlp.text.corpus import read_files, read_sentences
+from xpnlp.text.corpus import read_corpus
 from xpnlp.text.sources import list_files
 
 CLEAN = "the cat sat\n猫 坐 在 垫子 上\ncafé au lait\nthe end\n"
@@ -21,20 +21,20 @@ UNSEGMENTED = "我们在北京大学学习自然语言处理。\n他们也喜欢
 
 
 def read(paths, tokenizer=None, encoding="utf-8", workers=2):
-    return read_files(list_files(paths), tokenizer, encoding, workers, lambda _: None)
+    return read_corpus(None, list_files(paths), tokenizer, encoding, workers, lambda _: None)
 
 
 def from_python(sentences, tokenizer=None):
-    return read_sentences(sentences, tokenizer, 2, lambda _: None)
+    return read_corpus(sentences, None, tokenizer, "utf-8", 2, lambda _: None)
 
 
 def sentences_of(corpus):
-    runs = np.split(corpus.ids, np.flatnonzero(corpus.ids == 0) + 1)
+    runs = np.split(corpus.ids[:], np.flatnonzero(corpus.ids[:] == 0) + 1)
     assert len(runs[-1]) == 0
     sentences = [[corpus.keys[id_] for id_ in run[:-1]] for run in runs[:-1]]
     counts = Counter(word for sentence in sentences for word in sentence)
-    assert list(zip(corpus.keys, corpus.counts, strict=True))[1:] == list(counts.items())
-    assert (corpus.sentences, corpus.words) == (len(sentences), counts.total())
+    assert list(zip(corpus.keys, corpus.census.counts, strict=True))[1:] == list(counts.items())
+    assert (corpus.census.sentences, corpus.census.words) == (len(sentences), counts.total())
     return sentences
 
 
@@ -113,8 +113,8 @@ def test_memory_does_not_grow_with_one_long_line(tmp_path):
     corpus = read(tmp_path / "line", workers=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert corpus.counts.tolist() == [0, 8_500_000, 8_500_000, 1]
-    assert peak < corpus.ids.nbytes / 2
+    assert corpus.census.counts.tolist() == [0, 8_500_000, 8_500_000, 1]
+    assert peak < 4 * len(corpus.ids) / 2
 
 
 @pytest.mark.parametrize(("encoding", "word"), [("gbk", "垫子"), ("latin-1", "café")])

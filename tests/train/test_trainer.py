@@ -23,9 +23,9 @@ def make(lr=0.05, backend="numpy", **options):
 
 @pytest.fixture
 def ticking(monkeypatch):
-    """A clock that moves a tenth of a second whenever it is read."""
+    """A clock that moves 0.4 s whenever it is read."""
     ticks = count()
-    monkeypatch.setattr(module, "perf_counter", lambda: next(ticks) / 10)
+    monkeypatch.setattr(module, "perf_counter", lambda: next(ticks) * 0.4)
 
 
 def test_it_learns_and_reports(backend, tmp_path):

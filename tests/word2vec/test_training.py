@@ -13,11 +13,11 @@ from xpnlp.word2vec import training
 
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=200), st.integers(1, 50))
-def test_stretches_cover_the_corpus_and_end_with_sentences(ids, size):
+def test_stretches_cover_the_corpus_and_end_with_sentences(ids, pieces):
     ids = np.int32([*ids, 0])
-    stretches = cut_stretches(ids, size)
-    np.testing.assert_array_equal(np.concatenate([part for _, part in stretches]), ids)
-    assert all(part[-1] == ids[start + len(part) - 1] == 0 for start, part in stretches)
+    parts = [ids[span] for span in cut_stretches(ids, pieces)]
+    np.testing.assert_array_equal(np.concatenate(parts), ids)
+    assert len(parts) == pieces and all(part[-1] == 0 for part in parts if len(part))
 
 
 @pytest.mark.parametrize(("sg", "delay"), [(1, 0), (0, 1)])

@@ -18,8 +18,8 @@ def demo(backend: Backend = None) -> None:
     with show_progress() as progress:
         options = {"sg": 1, "epochs": 10, "tokenizer": "words", "backend": backend}
         # Compile on a scrap of text first, so that the speed shown is that of training.
-        train_and_summarise(options, lambda _: None, corpus_iterable=["a scrap"] * 5)
-        model, summary = train_and_summarise(options, progress, corpus_iterable=speeches)
+        train_and_summarise(options, lambda _: None, {}, corpus_iterable=["a scrap"] * 5)
+        model, summary = train_and_summarise(options, progress, {}, corpus_iterable=speeches)
     print(describe_training(summary), end="\n\n")
     print_columns(
         (word, ", ".join(key for key, _ in model.wv.most_similar(word, topn=6))) for word in _WORDS

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import typer
 
-from xpnlp.cli import demo, info, lm, seq2seq, thesaurus, train_vectors, use_vectors
+from xpnlp.cli import demo, info, job, lm, seq2seq, thesaurus, train_vectors, use_vectors
 from xpnlp.errors import XpnlpError, printable
 
 app = typer.Typer(
@@ -33,6 +33,7 @@ def main() -> None:
     warnings.showwarning = _show_warning
     # Unwinding, rather than dying on the spot, removes a half-written temporary file.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    job.refuse_lone_copies()
     try:
         app(prog_name="xpnlp")
     except XpnlpError as error:
@@ -48,4 +49,4 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _fail(message: str) -> NoReturn:
-    sys.exit(f"error: {printable(message)}")
+    job.end(f"error: {printable(message)}")

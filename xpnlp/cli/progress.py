@@ -13,6 +13,7 @@ from rich.progress import Progress as Bar
 
 from xpnlp.kernels.cpu.jit import when_compiling
 from xpnlp.progress import Progress, Watcher
+from xpnlp.ranks import joined
 
 _SECONDS_PER_LINE = 10
 _COMPILING = "Compiling kernels for this machine. Later runs skip this."
@@ -60,7 +61,8 @@ class _Display:
 
 
 def _console() -> Console:
-    return Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    quiet = not joined().is_first
+    return Console(stderr=True, markup=False, highlight=False, soft_wrap=True, quiet=quiet)
 
 
 def announce_compiling(console: Console | None = None) -> AbstractContextManager[None]:

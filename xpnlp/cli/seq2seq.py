@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from xpnlp.cli import training as shared
-from xpnlp.cli.options import Backend, Encoding, Workers
+from xpnlp.cli.options import Backend, CheckpointMinutes, Distributed, Encoding, Resume, Workers
 from xpnlp.cli.output import Json, print_columns, print_json, print_text
 from xpnlp.errors import printable
 
@@ -35,7 +35,7 @@ def train(
     ] = None,
     epochs: shared.Epochs = None,
     max_minutes: shared.MaxMinutes = None,
-    resume: shared.Resume = False,
+    resume: Resume = False,
     log: shared.Log = None,
     curve: shared.Curve = None,
     tokenizer: shared.Tokenizer = None,
@@ -68,9 +68,10 @@ def train(
     average_last: shared.AverageLast = None,
     patience: shared.Patience = None,
     validate_every: shared.ValidateEvery = None,
-    checkpoint_minutes: shared.CheckpointMinutes = 1.0,
+    checkpoint_minutes: CheckpointMinutes = 1.0,
     precision: shared.Precision = None,
     seed: shared.Seed = None,
+    distributed: Distributed = False,
     workers: Workers = -1,
     encoding: Encoding = "utf-8",
     backend: Backend = None,

@@ -1,19 +1,19 @@
 """`xpnlp vectors skipgram`, `cbow` and `count`."""
 
-from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from xpnlp.cli.options import Backend, Encoding, Workers
+from xpnlp.cli.job import join_if
+from xpnlp.cli.options import Backend, CheckpointMinutes, Distributed, Encoding, Resume, Workers
 from xpnlp.cli.output import Json, print_json
-from xpnlp.errors import InputError, printable
+from xpnlp.errors import printable
 from xpnlp.progress import Watcher
 
 if TYPE_CHECKING:
-    from xpnlp import KeyedVectors, Word2Vec
+    from xpnlp import Word2Vec
 
 app = typer.Typer()
 
@@ -52,6 +52,9 @@ def word2vec(
     min_alpha: Annotated[float, Option(help="The last learning rate.")] = 0.0001,
     cbow_mean: Annotated[int, Option(help="CBOW averages its contexts (1) or sums (0).")] = 1,
     shrink_windows: Annotated[bool, Option(help="Draw each window's radius at random.")] = True,
+    resume: Resume = False,
+    checkpoint_minutes: CheckpointMinutes = 1.0,
+    distributed: Distributed = False,
     seed: Seed = 1,
     workers: Workers = -1,
     tokenizer: Tokenizer = None,
@@ -60,12 +63,16 @@ def word2vec(
     json: Json = False,
 ) -> None:
     from xpnlp.cli.progress import show_progress
+    from xpnlp.ranks import joined
+    from xpnlp.word2vec.run import Saving
 
+    join_if(distributed)
     files, options = _prepare(context)
+    saving = {"output": output} | {n: options.pop(n) for n in ("resume", "checkpoint_minutes")}
+    Saving(output, resume, checkpoint_minutes, joined())  # Checked before any reading.
     options["sg"] = int(context.info_name == "skipgram")
     with show_progress() as progress:
-        model, summary = train_and_summarise(options, progress, corpus_file=files)
-        save_by_suffix(output, model.wv, model)
+        _, summary = train_and_summarise(options, progress, saving, corpus_file=files)
     _report(summary, describe_training(summary), output, json)
 
 
@@ -94,8 +101,11 @@ def count(
     """Make vectors by counting: co-occurrence, PPMI and SVD."""
     from xpnlp.cli.progress import show_progress
     from xpnlp.count import count_vectors
+    from xpnlp.files import check_writable
+    from xpnlp.vectors.keyed_vectors import save_by_suffix
 
     files, options = _prepare(context)
+    check_writable(output)
     started = perf_counter()
     with show_progress() as progress:
         wv = count_vectors(corpus_file=files, progress=progress, **options)
@@ -107,21 +117,13 @@ def count(
 
 def _prepare(context: typer.Context) -> tuple[list[str], dict[str, Any]]:
     """Check the paths before any work. Every other option is the Python argument of its name."""
-    from xpnlp.files import check_writable
+    from xpnlp.files import check_apart
     from xpnlp.text.sources import list_files
 
     options = dict(context.params)
     files, output, _ = list_files(options.pop("corpus")), options.pop("output"), options.pop("json")
-    check_writable(output)
-    if Path(output).exists() and any(Path(f).exists() and Path(f).samefile(output) for f in files):
-        raise InputError(f"{output} is part of the corpus; write the vectors somewhere else")
+    check_apart(output, files)
     return files, options
-
-
-def save_by_suffix(output: str, wv: "KeyedVectors", whole: "KeyedVectors | Word2Vec") -> None:
-    from xpnlp.vectors.keyed_vectors import is_word2vec_path
-
-    (wv.save_word2vec_format if is_word2vec_path(output) else whole.save)(output)
 
 
 def _report(summary: dict[str, Any], description: str, output: str, json: bool) -> None:
@@ -132,13 +134,13 @@ def _report(summary: dict[str, Any], description: str, output: str, json: bool) 
 
 
 def train_and_summarise(
-    options: dict[str, Any], progress: Watcher, **corpus: Any
+    options: dict[str, Any], progress: Watcher, saving: dict[str, Any], **corpus: Any
 ) -> tuple["Word2Vec", dict[str, Any]]:
     from xpnlp import Word2Vec
 
     model = Word2Vec(**options)
     model.build_vocab(**corpus, progress=progress)
-    _, words_read = model.train(progress=progress)
+    _, words_read = model.train(progress=progress, **saving)
     return model, {
         "vocabulary": len(model.wv),
         "words": model.corpus_total_words,

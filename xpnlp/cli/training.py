@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Context, Option
 
+from xpnlp.cli.job import join_if
 from xpnlp.cli.output import print_json
 from xpnlp.errors import printable
 
@@ -13,8 +14,6 @@ Epochs = Annotated[int | None, Option(help="Passes over the text.")]
 MaxMinutes = Annotated[
     float | None, Option(help="Stop by then. Without --epochs, a cosine schedule is fitted to it.")
 ]
-Resume = Annotated[bool, Option("--resume", help="Go on from OUTPUT.checkpoint.")]
-CheckpointMinutes = Annotated[float, Option(help="Between checkpoints.")]
 Log = Annotated[str | None, Option(help="Write each validation here, as a line of JSON.")]
 Curve = Annotated[str | None, Option(help="Draw the losses in this picture.")]
 Tokenizer = Annotated[str | None, Option(help="auto, subwords, words, whitespace, chars or jieba.")]
@@ -49,6 +48,7 @@ def train_and_report(context: Context, train: Callable[..., Any]) -> None:
 
     options = dict(context.params)
     json = options.pop("json")
+    join_if(options["distributed"])
     with show_progress() as progress:
         model = train(**options, progress=progress)
     best, output = min(model.history, key=lambda record: record["valid_loss"]), options["output"]

@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 from xpnlp.cli.options import Backend, Encoding
 from xpnlp.cli.output import Json, print_columns, print_json
-from xpnlp.cli.train_vectors import save_by_suffix
 from xpnlp.errors import InputError, printable
 
 if TYPE_CHECKING:
@@ -109,6 +108,7 @@ def convert(
     """Write vectors in another format."""
     import xpnlp
     from xpnlp.files import check_writable
+    from xpnlp.vectors.keyed_vectors import save_by_suffix
 
     if not projector:
         check_writable(output)

@@ -58,8 +58,8 @@ def cooccurrence(
         checked_number("max_final_vocab", max_final_vocab, int, 1, inf)
     watch = progress or (lambda _: None)
     corpus = read_corpus(sentences, corpus_file, tokenizer, encoding, workers, watch)
-    chosen, _ = choose_words(corpus, min_count, max_final_vocab)
-    counts = corpus.counts[chosen]
+    chosen, _ = choose_words(corpus.census, min_count, max_final_vocab)
+    counts, words = corpus.census.counts[chosen], corpus.census.words
 
     rows, keep = np.full(len(corpus.keys), UNKNOWN, dtype=np.int32), np.zeros(len(corpus.keys))
     rows[chosen] = np.arange(len(chosen))
@@ -75,9 +75,9 @@ def cooccurrence(
         weights = (radius + 1 - np.arange(radius + 1)) / radius
 
     matrix = None
-    for start, ids in cut_stretches(corpus.ids, _STRETCH):
-        watch(Progress("counting", corpus.words * start // len(corpus.ids), corpus.words))
-        windows = draw_windows(ids, sampler, derive_key(seed, start))
+    for span in cut_stretches(corpus.ids, -(-len(corpus.ids) // _STRETCH)):
+        watch(Progress("counting", words * span.start // len(corpus.ids), words))
+        windows = draw_windows(corpus.ids[span], sampler, derive_key(seed, span.start))
         if weighting == "sentence" and (windows.stop - windows.first).max(initial=0) > radius:
             raise InputError(
                 f'a sentence has over {radius:,} words, the limit of weighting="sentence"; '

@@ -1,7 +1,6 @@
 """`LanguageModel`: text in, text and perplexity out."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from math import exp, inf
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +15,7 @@ from xpnlp.lm import scoring
 from xpnlp.lm.generation import Bans, continue_ids
 from xpnlp.lm.recurrent import RecurrentModel
 from xpnlp.lm.settings import PRESETS, Settings
-from xpnlp.lm.streams import encode_stream, training_batches
+from xpnlp.lm.streams import encode_stream, split_columns, training_batches
 from xpnlp.lm.transformer import TransformerModel
 from xpnlp.nn.layer import Rng
 from xpnlp.progress import Progress, Watcher
@@ -44,9 +43,10 @@ class LanguageModel(TextModel):
     KIND, SETTINGS = "language model", Settings
     settings: Settings
 
-    def build(self, xp: Namespace, rng: Rng) -> nn.Layer:
-        kind = RecurrentModel if self.settings.architecture == "recurrent" else TransformerModel
-        return kind(xp, len(self.lexicon), self.settings, rng)
+    @staticmethod
+    def build(xp: Namespace, words: int, settings: Settings, rng: Rng) -> nn.Layer:
+        kind = RecurrentModel if settings.architecture == "recurrent" else TransformerModel
+        return kind(xp, words, settings, rng)
 
     @classmethod
     def train(
@@ -78,9 +78,8 @@ class LanguageModel(TextModel):
             held_out = _read_ids(lexicon, valid, run.encoding)
 
         settings = Settings.chosen(PRESETS[preset], len(ids), options)
-        model = cls(
-            replace(settings, tokenizer=lexicon.tokenizer), lexicon, run.backend, run.workers
-        )
+        tokens = min(settings.batch_size * settings.time_steps, len(ids))
+        model = cls._untrained(settings, lexicon, run, tokens)
         sizes = f"{len(ids):,} tokens to train on and {len(held_out):,} to validate"
         run.watch(Progress("read", 0, note=f"{sizes}; {model.describe(ids)}"))
 
@@ -90,11 +89,12 @@ class LanguageModel(TextModel):
             return training_batches(ids, settings.batch_size, settings.time_steps, shift)
 
         def measure() -> Record:
-            loss = scoring.static_loss(model.network, held_out, _unwatched)
+            loss = scoring.static_loss(model.network, held_out, _unwatched, run.ranks)
             return {"loss": loss, "perplexity": _perplexity(loss)}
 
         data = {"the text": fingerprint(ids), "the validation text": fingerprint(held_out)}
-        return model._fit(run, batches, measure, data, fit_to_time=options.get("epochs") is None)
+        fit_to_time = options.get("epochs") is None
+        return model._fit(run, batches, split_columns, measure, data, fit_to_time)
 
     def evaluate(
         self,

@@ -5,9 +5,10 @@ from typing import Any
 
 from xpnlp import nn, ops
 from xpnlp.backend import Array, HostArray
-from xpnlp.lm.streams import scoring_batches
+from xpnlp.lm.streams import scoring_batches, split_columns
 from xpnlp.optim.optimizers import Optimizer
 from xpnlp.progress import Progress, Watcher
+from xpnlp.ranks import ALONE, Ranks
 from xpnlp.train.batches import Batch
 
 _LEAD = 100  # Tokens. What came earlier changes a perplexity by under a part in a thousand.
@@ -24,13 +25,15 @@ def static_batches(network: Any, ids: HostArray) -> Sequence[Batch]:
     return scoring_batches(ids, width, steps, _LEAD)
 
 
-def static_loss(network: Any, ids: HostArray, watch: Watcher) -> float:
+def static_loss(network: Any, ids: HostArray, watch: Watcher, ranks: Ranks = ALONE) -> float:
     total, state = _Total(len(ids), watch), None
     with nn.frozen_weights():
-        for (inputs, targets), size in static_batches(network, ids):
-            (hs, state), _ = network.features(inputs, state)
-            total.add(network.output.losses(hs, targets).sum(), size)
-    return total.mean()
+        for batch in static_batches(network, ids):
+            (inputs, targets), size = split_columns(batch, ranks.rank, ranks.size)
+            if inputs.size:
+                (hs, state), _ = network.features(inputs, state)
+                total.add(network.output.losses(hs, targets).sum(), size)
+    return ranks.sums(total.mean() * (total.seen / len(ids)))[0]
 
 
 def dynamic_loss(network: Any, ids: HostArray, lr: float, watch: Watcher) -> float:

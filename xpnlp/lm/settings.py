@@ -22,9 +22,7 @@ from xpnlp.train.recipe import (
 @dataclass
 class Settings(Recipe):
     architecture: str = "recurrent"
-    layers: int = 1
     embedding_size: int = 100
-    hidden_size: int = 100
     tied: bool = False
     dropout: float = 0.0
     batch_size: int = 20

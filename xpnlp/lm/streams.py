@@ -7,8 +7,8 @@ import numpy as np
 from xpnlp.backend import HostArray
 from xpnlp.nn import IGNORE
 from xpnlp.progress import Watcher
-from xpnlp.text.corpus import spill
 from xpnlp.text.lexicon import END, Lexicon
+from xpnlp.text.spill import SpilledIds
 from xpnlp.train.batches import Batch, OnDemand
 
 _BLOCK = 1 << 18
@@ -27,7 +27,7 @@ def encode_stream(lexicon: Lexicon, parts: Iterable[str], watch: Watcher) -> Hos
                 ids = []
         yield np.array(ids, dtype=np.int32)
 
-    return spill(blocks(), watch)
+    return SpilledIds(blocks(), watch).mapped()
 
 
 def training_batches(ids: HostArray, width: int, steps: int, shift: int) -> Sequence[Batch]:
@@ -41,6 +41,12 @@ def training_batches(ids: HostArray, width: int, steps: int, shift: int) -> Sequ
         return Batch((window[:-1], window[1:]), steps * width)
 
     return OnDemand(len(ids) // (steps * width), make)
+
+
+def split_columns(batch: Batch, rank: int, ranks: int) -> Batch:
+    """A rank keeps the same columns from batch to batch, so its state carries on."""
+    ids, targets = (x[:, rank::ranks] for x in batch.inputs)
+    return Batch((ids, targets), int(np.count_nonzero(targets != IGNORE)))
 
 
 def scoring_batches(ids: HostArray, width: int, steps: int, lead: int) -> Sequence[Batch]:

@@ -1,6 +1,6 @@
 """What every layer is, and the parameters that layers hold."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
@@ -18,6 +18,7 @@ Rng: TypeAlias = np.random.Generator
 Cache: TypeAlias = Any
 
 _ALIGNMENT = 16  # Each parameter starts on a cache line.
+_is_sketching: ContextVar[bool] = ContextVar("is_sketching", default=False)
 
 
 class Param:
@@ -99,6 +100,8 @@ class Layer:
         return {"rng": rng} if self.is_random else {}
 
     def param(self, values: HostArray) -> Param:
+        if _is_sketching.get():
+            return Param(values)
         return Param(self.xp.asarray(values.astype(np.float32, order="C")))
 
     def named_params(self) -> dict[str, Param]:
@@ -173,9 +176,20 @@ class Parameters:
             ops.copy_into(param.data, arrays[name])
 
 
+def count_weights(build: Callable[[], Layer]) -> int:
+    """How many weights a model would have, without the memory or the time to draw them."""
+    token = _is_sketching.set(True)
+    try:
+        return sum(param.data.size for param in build().named_params().values())
+    finally:
+        _is_sketching.reset(token)
+
+
 def normal(rng: Rng | int | None, shape: tuple[int, ...], scale: float | None = None) -> HostArray:
     """First weights, drawn on the host so that both backends get the same. As in the book, the
     default scale is one over the root of the number of inputs."""
+    if _is_sketching.get():
+        return np.broadcast_to(np.float32(0), shape)
     values = np.random.default_rng(rng).standard_normal(shape, dtype=np.float32)
     values *= shape[0] ** -0.5 if scale is None else scale
     return values

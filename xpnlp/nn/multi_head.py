@@ -7,7 +7,7 @@ from xpnlp.backend import Array, Namespace
 from xpnlp.errors import InputError
 from xpnlp.kernels.layout import Layout
 from xpnlp.nn.basic import Affine
-from xpnlp.nn.layer import Cache, Layer, Rng
+from xpnlp.nn.layer import Cache, Layer, Rng, normal
 from xpnlp.ops.attention import attention, attention_backward, dot_scores, softmax_over_keys
 
 
@@ -36,6 +36,13 @@ class _MultiHead(Layer):
         self.size, self.heads, self.scale = size, heads, (size // heads) ** -0.5
         self.merge = Affine(xp, size, size, rng)
 
+    def projection(self, count: int, rng: Rng) -> Affine:
+        """To so many of the queries, keys and values. It starts with half the usual variance."""
+        shape = self.size, count * self.size
+        return Affine(
+            self.xp, *shape, weight=self.param(normal(rng, shape, (2 * self.size) ** -0.5))
+        )
+
     def split(self, x: Array) -> list[Array]:
         return [x[:, start : start + self.size] for start in range(0, x.shape[1], self.size)]
 
@@ -58,8 +65,7 @@ class _MultiHead(Layer):
 class SelfAttention(_MultiHead):
     def __init__(self, xp: Namespace, size: int, heads: int, rng: Rng | int | None = None) -> None:
         super().__init__(xp, size, heads, rng := np.random.default_rng(rng))
-        self.to_qkv = Affine(xp, size, 3 * size, rng)
-        self.to_qkv.weight.data *= 0.5**0.5
+        self.to_qkv = self.projection(3, rng)
 
     def forward(self, x: Array, layout: Layout) -> tuple[Array, Cache]:
         y, cache = self.attend(self.split(self.to_qkv(x)), layout)
@@ -81,9 +87,7 @@ class SelfAttention(_MultiHead):
 class CrossAttention(_MultiHead):
     def __init__(self, xp: Namespace, size: int, heads: int, rng: Rng | int | None = None) -> None:
         super().__init__(xp, size, heads, rng := np.random.default_rng(rng))
-        self.to_q, self.to_kv = Affine(xp, size, size, rng), Affine(xp, size, 2 * size, rng)
-        self.to_q.weight.data *= 0.5**0.5
-        self.to_kv.weight.data *= 0.5**0.5
+        self.to_q, self.to_kv = self.projection(1, rng), self.projection(2, rng)
 
     def forward(self, x: Array, memory: Array, layout: Layout) -> tuple[Array, Cache]:
         y, cache = self.attend([self.to_q(x), *self.split(self.to_kv(memory))], layout)

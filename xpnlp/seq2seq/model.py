@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, Self, overload
 
@@ -15,12 +16,13 @@ from xpnlp.decode.beam import Result, beam_search
 from xpnlp.errors import InputError
 from xpnlp.nn.layer import Rng
 from xpnlp.progress import Progress, Watcher
+from xpnlp.ranks import Ranks
 from xpnlp.seq2seq import metrics
 from xpnlp.seq2seq.corpus import MAX_TOKENS, Parallel, prepare
 from xpnlp.seq2seq.heat_map import Alignment
 from xpnlp.seq2seq.pairs import Pairs, read_pairs, whole_pairs
 from xpnlp.seq2seq.recurrent import EncoderDecoder
-from xpnlp.seq2seq.sentences import Sentences, cut_by_tokens, pair_batches
+from xpnlp.seq2seq.sentences import Sentences, cut_by_tokens, pair_batches, split_pairs
 from xpnlp.seq2seq.settings import PRESETS, Settings
 from xpnlp.seq2seq.transformer import Transformer
 from xpnlp.text.lexicon import END, UNKNOWN, warn_of_unknowns
@@ -39,9 +41,10 @@ class Seq2Seq(TextModel):
     KIND, SETTINGS = "translator", Settings
     settings: Settings
 
-    def build(self, xp: Namespace, rng: Rng) -> nn.Layer:
-        kind = Transformer if self.settings.architecture == "transformer" else EncoderDecoder
-        return kind(xp, len(self.lexicon), self.settings, rng)
+    @staticmethod
+    def build(xp: Namespace, words: int, settings: Settings, rng: Rng) -> nn.Layer:
+        kind = Transformer if settings.architecture == "transformer" else EncoderDecoder
+        return kind(xp, words, settings, rng)
 
     @classmethod
     def train(
@@ -73,9 +76,8 @@ class Seq2Seq(TextModel):
         )
         ratio = max(float(np.quantile(targets.lengths / sources.lengths, 0.999)), 2)
         settings.length_ratio = options.get("length_ratio") or ratio
-        model = cls(
-            replace(settings, tokenizer=lexicon.tokenizer), lexicon, run.backend, run.workers
-        )
+        tokens = (settings.batch_size or 0) * targets.lengths.mean() or settings.batch_tokens
+        model = cls._untrained(settings, lexicon, run, int(min(tokens, len(targets.ids))))
         sizes = f"{len(sources.lengths):,} pairs to train on and {len(held_out.sources.lengths):,}"
         run.watch(
             Progress(
@@ -90,7 +92,8 @@ class Seq2Seq(TextModel):
         texts = {"the text": training, "the validation text": held_out}
         data = {name: fingerprint(*(side.ids for side in text)) for name, text in texts.items()}
         fit_to_time = options.get("epochs") is None
-        return model._fit(run, batches, lambda: model._validate(held_out), data, fit_to_time)
+        measure = partial(model._validate, held_out, run.ranks)
+        return model._fit(run, batches, split_pairs, measure, data, fit_to_time)
 
     @overload
     def translate(self, text: str, **options: Any) -> str: ...
@@ -189,19 +192,21 @@ class Seq2Seq(TextModel):
                 results.update(zip(group.tolist(), found, strict=True))
         return [results[number] for number in range(len(lines))]
 
-    def _validate(self, held_out: Parallel) -> Record:
+    def _validate(self, held_out: Parallel, ranks: Ranks) -> Record:
         """The loss is the training loss, with its smoothing."""
-        total = 0.0
-        for batch in pair_batches(*held_out, np.random.default_rng(0), self.settings.batch_tokens):
-            features, wanted = self.network.features(*batch.inputs)[0]
-            total += self.network.output.losses(features, wanted, self.settings.smoothing).sum()
-        record = {"loss": float(total) / len(held_out.targets.ids)}
-        if self.settings.validate_exact:
-            sources, targets = (side.as_lists() for side in held_out)
-            results = self._search(sources, replace(self.settings, beam=1))
-            matches = (result.ids == ids for result, ids in zip(results, targets, strict=True))
-            record["exact_match"] = sum(matches) / len(targets)
-        return record
+        total, matches, count = 0.0, 0, len(held_out.sources.lengths)
+        own = held_out.where(np.arange(count) % ranks.size == ranks.rank)
+        if ranks.rank < count:
+            for batch in pair_batches(*own, np.random.default_rng(0), self.settings.batch_tokens):
+                features, wanted = self.network.features(*batch.inputs)[0]
+                total += self.network.output.losses(features, wanted, self.settings.smoothing).sum()
+            if self.settings.validate_exact:
+                sources, targets = (side.as_lists() for side in own)
+                results = self._search(sources, replace(self.settings, beam=1))
+                matches = sum(r.ids == ids for r, ids in zip(results, targets, strict=True))
+        loss, exact = ranks.sums(float(total), matches)
+        record = {"loss": loss / len(held_out.targets.ids)}
+        return record | ({"exact_match": exact / count} if self.settings.validate_exact else {})
 
 
 def _warn(unknown: int, tokens: int, cut: int) -> None:

@@ -79,6 +79,13 @@ def _within(cells: int, group: HostArray, lengths: HostArray) -> Iterator[HostAr
         group = group[:-count]
 
 
+def split_pairs(batch: Batch, rank: int, ranks: int) -> Batch:
+    """Every so many pairs, which keeps their order and gives each rank a like mix of lengths."""
+    own = np.arange(rank, len(batch.inputs[0].lengths), ranks)
+    sources, targets = (side.take(own) for side in batch.inputs)
+    return Batch((sources, targets), len(targets.ids))
+
+
 def pair_batches(
     sources: Sentences,
     targets: Sentences,

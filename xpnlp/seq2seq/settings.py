@@ -25,7 +25,6 @@ MAX_BEAM = 100
 @dataclass
 class Settings(Recipe):
     architecture: str = "transformer"
-    layers: int = 1
     embedding_size: int = 128
     hidden_size: int = 256
     dropout: float = 0.0

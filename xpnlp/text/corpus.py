@@ -1,24 +1,28 @@
 """Reading text once into int32 ids. They spill to disk, so memory follows the vocabulary."""
 
 import os
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, count, islice, pairwise
+from operator import length_hint
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from xpnlp.backend import Array, HostArray
+from xpnlp import memory
+from xpnlp.backend import HostArray
 from xpnlp.checks import Key, as_key
 from xpnlp.errors import InputError
 from xpnlp.kernels.cpu.word_table import Scanned, WordTable
 from xpnlp.kernels.windows import SENTENCE_END
-from xpnlp.progress import Progress, Watcher
+from xpnlp.progress import Watcher
+from xpnlp.ranks import ALONE, Ranks
 from xpnlp.text.lines import LineSentence
-from xpnlp.text.sources import Paths, list_files, read_text
-from xpnlp.text.tokenizers import get_tokenizer, refuse_unsegmented
+from xpnlp.text.shards import own_blocks
+from xpnlp.text.sources import Paths, list_files
+from xpnlp.text.spill import SpilledIds
+from xpnlp.text.tokenizers import BLOCK_CHARACTERS, get_tokenizer, refuse_unsegmented
 from xpnlp.threads import thread_pool
 
 Sentences: TypeAlias = Iterable[Iterable[Key]] | Iterable[str]
@@ -26,32 +30,39 @@ Sentences: TypeAlias = Iterable[Iterable[Key]] | Iterable[str]
 LONGEST_UNCUT_SENTENCE = 10_000
 _MAX_READERS = 8  # Past this, the one thread that decodes and counts is the limit.
 _BLOCK_TOKENS = 1 << 18
+MAX_DISTINCT_WORDS = 1_000_000_000  # Ids are int32.
+_BYTES_PER_WORD = 100  # Beside its spelling, while the table grows or its words become strings.
 
 
 @dataclass(frozen=True)
-class Corpus:
-    ids: HostArray  # int32, with one SENTENCE_END after each sentence. A map of a nameless file.
+class Census:
     keys: Sequence[Key]  # The token of each id.
     counts: HostArray  # How often each id occurs; 0 for SENTENCE_END.
+    sentences: int
 
     @property
     def words(self) -> int:
         return int(self.counts.sum())
 
-    @property
-    def sentences(self) -> int:
-        return len(self.ids) - self.words
+
+@dataclass(frozen=True)
+class Corpus:
+    """On one of several ranks, this is a shard, but its census covers them all."""
+
+    ids: SpilledIds
+    keys: Sequence[Key]
+    census: Census
 
 
-def cut_stretches(ids: HostArray, size: int) -> list[tuple[int, Array]]:
-    """Stretches of about `size` ids, with their starts. Only a huge sentence is cut in two."""
-    pieces = -(-len(ids) // size)
-    cuts = {0, len(ids)}
+def cut_stretches(ids: SpilledIds | HostArray, pieces: int) -> list[slice]:
+    """That many stretches of about equal size. Only a huge sentence is cut in two."""
+    cuts = [0]
     for piece in range(1, pieces):
         cut = len(ids) * piece // pieces
-        ends = ids[cut - 1 : cut + LONGEST_UNCUT_SENTENCE] == SENTENCE_END
-        cuts.add(cut + int(ends.argmax()))
-    return [(start, ids[start:stop]) for start, stop in pairwise(sorted(cuts))]
+        if cut > cuts[-1]:
+            cut += int((ids[cut - 1 : cut + LONGEST_UNCUT_SENTENCE] == SENTENCE_END).argmax())
+        cuts.append(max(cut, cuts[-1]))
+    return [slice(*ends) for ends in pairwise([*cuts, len(ids)])]
 
 
 def files_of(sentences: Sentences | None, corpus_file: Paths | None) -> list[str] | None:
@@ -70,45 +81,44 @@ def read_corpus(
     encoding: str,
     workers: int,
     watch: Watcher,
+    ranks: Ranks = ALONE,
 ) -> Corpus:
+    """A sentence is a line of a file, a list of tokens or, if a tokenizer is named, a string."""
     files = files_of(sentences, corpus_file)
     if files is not None:
-        return read_files(files, tokenizer, encoding, workers, watch)
-    assert sentences is not None
-    return read_sentences(sentences, tokenizer, workers, watch)
+        blocks = own_blocks(files, encoding, get_tokenizer(tokenizer), ranks)
+        corpus = _read_text(blocks, tokenizer, workers, watch)
+        where = files[0] if len(files) == 1 else f"any of {len(files)} files"
+        cause = f"there are no words in {where}"
+    else:
+        corpus = _read_sentences(sentences, tokenizer, workers, watch, ranks)
+        cause = "it has no words, or it is a used-up iterator"
+    corpus = replace(corpus, census=ranks.combine(corpus.census, _joined))
+    if corpus.census.sentences == 0:
+        raise InputError(f"the corpus is empty: {cause}")
+    return corpus
 
 
-def read_files(
-    files: Sequence[str], tokenizer: str | None, encoding: str, workers: int, watch: Watcher
+def _joined(first: Census, second: Census) -> Census:
+    id_of = defaultdict(count(len(first.keys)).__next__, zip(first.keys[1:], count(1)))
+    places = np.fromiter(map(id_of.__getitem__, second.keys[1:]), dtype=np.int64)
+    counts = np.pad(first.counts, (0, 1 + len(id_of) - len(first.counts)))
+    counts[places] += second.counts[1:]
+    return Census(["", *id_of], counts, first.sentences + second.sentences)
+
+
+def _read_sentences(
+    sentences: Any, tokenizer: str | None, workers: int, watch: Watcher, ranks: Ranks
 ) -> Corpus:
-    """Each line is a sentence."""
-    pieces = chain.from_iterable(chain(read_text(file, encoding), "\n") for file in files)
-    where = files[0] if len(files) == 1 else f"any of {len(files)} files"
-    return _not_empty(
-        _read_text(pieces, tokenizer, workers, watch), f"there are no words in {where}"
-    )
-
-
-def read_sentences(
-    sentences: Sentences, tokenizer: str | None, workers: int, watch: Watcher
-) -> Corpus:
-    """Each item is a list of tokens or, if a tokenizer is named, a string."""
     if isinstance(sentences, str | bytes | os.PathLike):
         raise InputError("sentences takes lists of tokens; for a file, use corpus_file=PATH")
-    items: Iterator[Any] = iter(sentences)
+    items: Iterator[Any] = islice(sentences, ranks.rank, None, ranks.size)
     head = list(islice(items, 1))
     items = chain(head, items)
     if tokenizer is not None and head and isinstance(head[0], str):
-        corpus = _read_text(_as_lines(items), tokenizer, workers, watch)
-    else:
-        corpus = _read_tokens(items, watch)
-    return _not_empty(corpus, "it has no words, or it is a used-up iterator")
-
-
-def _not_empty(corpus: Corpus, cause: str) -> Corpus:
-    if len(corpus.ids) == 0:
-        raise InputError(f"the corpus is empty: {cause}")
-    return corpus
+        blocks = get_tokenizer(tokenizer).blocks(_as_lines(items))
+        return _read_text(blocks, tokenizer, workers, watch)
+    return _read_tokens(items, watch)
 
 
 def _as_lines(texts: Iterable[Any]) -> Iterator[str]:
@@ -119,10 +129,9 @@ def _as_lines(texts: Iterable[Any]) -> Iterator[str]:
 
 
 def _read_text(
-    pieces: Iterable[str], tokenizer_name: str | None, workers: int, watch: Watcher
+    blocks: Iterator[str], tokenizer_name: str | None, workers: int, watch: Watcher
 ) -> Corpus:
     tokenizer = get_tokenizer(tokenizer_name)
-    blocks = tokenizer.blocks(pieces)
     if tokenizer_name is None:
         blocks = refuse_unsegmented(blocks)
     table = WordTable()
@@ -140,8 +149,9 @@ def _read_text(
                 scanning = pool.map(scan, batch)
                 batch = list(islice(blocks, 2 * readers))
                 yield from map(table.complete, list(scanning))
+                _check_room(table.size, table.spelled)
 
-    ids = spill(encode(), watch)
+    ids = SpilledIds(encode(), watch)
     return _corpus(ids, table.words(), table.counts())
 
 
@@ -163,13 +173,19 @@ def _read_tokens(sentences: Iterable[Any], watch: Watcher) -> Corpus:
         stream = map(id_of.__getitem__, chain.from_iterable(runs()))
         while len(ids := _take(stream)):
             if len(id_of) > len(counts):
+                _check_room(len(id_of), 0)
                 counts = np.pad(counts, (0, len(id_of)))
             np.add.at(counts, ids, 1)
             ends = ids == SENTENCE_END
             yield np.delete(ids, np.flatnonzero(ends[1:] & ends[:-1]))  # Drop empty sentences.
 
-    ids = spill(encode(), watch)
+    ids = SpilledIds(encode(), watch)
     keys = ["", *map(as_key, islice(id_of, 1, None))]
+    if (longest := max(map(length_hint, keys))) >= BLOCK_CHARACTERS:
+        raise InputError(
+            f"a token has {longest:,} characters, and the limit is {BLOCK_CHARACTERS - 1:,}; "
+            "split the text into words"
+        )
     return _corpus(ids, keys, counts[: len(keys)])
 
 
@@ -193,29 +209,14 @@ def _take(stream: Iterator[int]) -> HostArray:
         raise InputError(f"tokens must be strings or integers ({error})") from error
 
 
-def spill(blocks: Iterable[HostArray], watch: Watcher) -> HostArray:
-    size = sentences = 0
-    last = SENTENCE_END
-    with tempfile.TemporaryFile(prefix="xpnlp-") as file:
-        for ids in blocks:
-            if len(ids) and ids[0] == last == SENTENCE_END:
-                ids = ids[1:]
-            if not len(ids):
-                continue
-            try:
-                file.write(ids.data)
-                file.flush()
-            except OSError as error:
-                problem = f"cannot spill the corpus: {error.strerror}; set TMPDIR to a larger disk"
-                raise OSError(error.errno, problem, tempfile.gettempdir()) from error
-            size, last = size + len(ids), ids[-1]
-            sentences += len(ids) - int(np.count_nonzero(ids))
-            watch(Progress("reading", size - sentences, sentences=sentences))
-        if size == 0:  # An empty file cannot be mapped.
-            return np.empty(0, dtype=np.int32)
-        return np.asarray(np.memmap(file, dtype=np.int32, mode="r"))
+def _check_room(words: int, spelled: int) -> None:
+    remedy = "if many are numbers, links or noise, clean the text or use --tokenizer words"
+    if words > MAX_DISTINCT_WORDS:
+        raise InputError(f"there are over {MAX_DISTINCT_WORDS:,} distinct words; {remedy}")
+    what = f"counting the corpus's {words:,} or more distinct words"
+    memory.require(words * _BYTES_PER_WORD + spelled, what, remedy)
 
 
-def _corpus(ids: HostArray, keys: Sequence[Key], counts: HostArray) -> Corpus:
+def _corpus(ids: SpilledIds, keys: Sequence[Key], counts: HostArray) -> Corpus:
     counts[SENTENCE_END] = 0
-    return Corpus(ids, keys, counts)
+    return Corpus(ids, keys, Census(keys, counts, ids.sentences))

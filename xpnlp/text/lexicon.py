@@ -14,7 +14,7 @@ from xpnlp import storage
 from xpnlp.backend import HostArray
 from xpnlp.checks import check_choice
 from xpnlp.errors import InputError, import_extra
-from xpnlp.text.running import sample_of
+from xpnlp.text.running import LONGEST_PART, sample_of
 from xpnlp.text.tokenizers import HAN
 
 END, UNKNOWN = 0, 1  # END closes every line.
@@ -112,6 +112,11 @@ def learn_lexicon(
         if tokenizer == "subwords":
             return _learn_subwords(sample, max_vocab, min(characters // 600, _MAX_SUBWORDS))
     counts = Counter(chain.from_iterable(_SPLITTERS[tokenizer](p.rstrip("\n")) for p in parts))
+    if max(map(len, counts), default=0) >= LONGEST_PART:
+        raise InputError(
+            f"a token has over {LONGEST_PART - 1:,} characters, which is the limit; for text "
+            "without spaces, use --tokenizer chars"
+        )
     # Where we cut the words, those seen once stay unknown, so that the model learns to expect some.
     least = 2 if tokenizer in ("words", "jieba") else 1
     tokens = [t for t, count in counts.most_common() if count >= least and t not in SPECIALS]

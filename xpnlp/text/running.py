@@ -1,15 +1,15 @@
 """Running text, line by line, for the models that write text of their own."""
 
 import os
-import tempfile
 import unicodedata
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from itertools import chain
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from xpnlp.errors import InputError
 from xpnlp.files import PathLike
+from xpnlp.scratch import scratch_folder
 from xpnlp.text.sources import list_files, read_text
 
 # A file or a folder, a list of those as Path objects, or the lines themselves.
@@ -93,19 +93,20 @@ class Spool:
     """Tidy parts in a temporary file, so that a pipe or a generator can be read many times."""
 
     def __init__(self, parts: Iterable[str]) -> None:
-        self.folder = tempfile.TemporaryDirectory(prefix="xpnlp-")
-        self.path = Path(self.folder.name) / "text"
         self.characters = 0
-        with self.path.open("w", encoding="utf-8", newline="\n") as file:
-            for part in parts:
-                self.characters += len(part)
-                file.write(part if part.endswith("\n") else part + "\r\n")
+        with ExitStack() as stack:
+            self.path = stack.enter_context(scratch_folder()) / "text"
+            with self.path.open("w", encoding="utf-8", newline="\n") as file:
+                for part in parts:
+                    self.characters += len(part)
+                    file.write(part if part.endswith("\n") else part + "\r\n")
+            self._removal = stack.pop_all()
 
     def __enter__(self) -> "Spool":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.folder.cleanup()
+        self._removal.close()
 
     def __iter__(self) -> Iterator[str]:
         with self.path.open(encoding="utf-8", newline="\n") as file:

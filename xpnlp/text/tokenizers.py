@@ -20,6 +20,7 @@ _WIDE_SPACES = (
     "\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
 )
 _SPACES = "\n \t\r" + _WIDE_SPACES
+_LINE_END, _LONG_LINE = re.compile("[\r\n]"), 50_000
 HAN = re.compile("[\u3400-\u9fff\U00020000-\U0003134f]")
 
 
@@ -54,6 +55,17 @@ class Tokenizer:
                     start = end
                 waiting, size = [text[start:]], len(text) - start
         yield "".join(waiting)
+
+    def break_near(self, text: str, place: int) -> int:
+        """The end of the line at `place` or, if that is far off, of its token."""
+        if place in (0, len(text)):
+            return place
+        if line_end := _LINE_END.search(text, place, place + _LONG_LINE):
+            return line_end.end()
+        if self.breaks is None:
+            return place
+        token_end = re.compile(f"[{self.breaks}]").search(text, place)
+        return token_end.end() if token_end else len(text)
 
     def _last_break(self, text: str, start: int, end: int) -> int:
         if self.breaks is None:

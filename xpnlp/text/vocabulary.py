@@ -1,6 +1,6 @@
 """Choosing which of a corpus's words get a vector, and how often each is sampled."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import repeat
 from typing import TypeAlias
 
@@ -10,7 +10,7 @@ from xpnlp.backend import HostArray
 from xpnlp.checks import Key
 from xpnlp.errors import InputError
 from xpnlp.kernels.windows import SENTENCE_END
-from xpnlp.text.corpus import Corpus
+from xpnlp.text.corpus import Census
 
 # What a trim rule returns for (word, count, min_count). The numbers are gensim's.
 RULE_DEFAULT, RULE_DISCARD, RULE_KEEP = 0, 1, 2
@@ -20,7 +20,7 @@ UNKNOWN = -1
 
 
 def choose_words(
-    corpus: Corpus,
+    census: Census,
     min_count: int,
     max_words: int | None,
     rule: TrimRule | None = None,
@@ -29,26 +29,26 @@ def choose_words(
 ) -> tuple[HostArray, int]:
     """The ids of the words that stay, and the lowest count that at most `max_words` words reach."""
     floor = min_count
-    if max_words is not None and max_words < len(corpus.counts):
-        first_left_out = -np.partition(-corpus.counts, max_words)[max_words]
+    if max_words is not None and max_words < len(census.counts):
+        first_left_out = -np.partition(-census.counts, max_words)[max_words]
         floor = max(min_count, int(first_left_out) + 1)
-    stays = corpus.counts >= floor
+    stays = census.counts >= floor
     if rule is not None:
-        for id_ in range(SENTENCE_END + 1, len(corpus.keys)):
-            verdict = rule(corpus.keys[id_], int(corpus.counts[id_]), floor)
+        for id_ in range(SENTENCE_END + 1, len(census.keys)):
+            verdict = rule(census.keys[id_], int(census.counts[id_]), floor)
             if verdict in (RULE_DISCARD, RULE_KEEP):
                 stays[id_] = verdict == RULE_KEEP
     stays[SENTENCE_END] = False
     chosen = np.flatnonzero(stays)
     if required and len(chosen) == 0:
-        raise InputError(_why_no_words(corpus, min_count, floor))
+        raise InputError(_why_no_words(census, min_count, floor))
     if by_count:
-        chosen = chosen[np.argsort(-corpus.counts[chosen], kind="stable")]
+        chosen = chosen[np.argsort(-census.counts[chosen], kind="stable")]
     return chosen, floor
 
 
-def _why_no_words(corpus: Corpus, min_count: int, floor: int) -> str:
-    highest = int(corpus.counts.max())
+def _why_no_words(census: Census, min_count: int, floor: int) -> str:
+    highest = int(census.counts.max())
     if highest < min_count:
         return (
             f"no word occurs min_count={min_count} times (the most is {highest}); "
@@ -59,9 +59,9 @@ def _why_no_words(corpus: Corpus, min_count: int, floor: int) -> str:
     return "trim_rule discarded every word"
 
 
-def rows_of(corpus: Corpus, key_to_index: Mapping[Key, int]) -> HostArray:
-    """The vocabulary row of each of the corpus's ids, or UNKNOWN."""
-    rows = np.fromiter(map(key_to_index.get, corpus.keys, repeat(UNKNOWN)), dtype=np.int32)
+def rows_of(keys: Sequence[Key], key_to_index: Mapping[Key, int]) -> HostArray:
+    """The vocabulary row of each of a corpus's ids, or UNKNOWN."""
+    rows = np.fromiter(map(key_to_index.get, keys, repeat(UNKNOWN)), dtype=np.int32)
     rows[SENTENCE_END] = UNKNOWN
     return rows
 

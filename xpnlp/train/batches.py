@@ -18,6 +18,14 @@ class Batch(NamedTuple):
 
 # An epoch's batches, from a generator that the seed and the epoch fix.
 Batches: TypeAlias = Callable[[Rng], Sequence[Batch]]
+# One rank's part of a batch, from the rank and the number of ranks. Its size may be 0.
+Split: TypeAlias = Callable[[Batch, int, int], Batch]
+
+
+def split_rows(batch: Batch, rank: int, ranks: int) -> Batch:
+    """For inputs whose first axis runs over the samples, each with as many targets."""
+    inputs = tuple(x[rank::ranks] for x in batch.inputs)
+    return Batch(inputs, batch.size * len(inputs[0]) // len(batch.inputs[0]))
 
 
 class OnDemand(Sequence[Batch]):

@@ -33,6 +33,8 @@ _SCHEDULES = {
 class Recipe:
     """A saved model holds these, so a new field's default must mean what files without it did."""
 
+    layers: int = 1
+    hidden_size: int = 100
     tokenizer: str = "auto"
     max_vocab: int | None = None
     epochs: int = 1
@@ -105,6 +107,11 @@ class Recipe:
             self.optimizer, ["weight_decay", "beta2"]
         )
         return dict.fromkeys(names, "optimizer")
+
+    def floats_to_train(self, weights: int, tokens: int) -> int:
+        """At the least: the weights, their gradients, the optimizer's arrays and the caches."""
+        slots = {"sgd": 0, "adagrad": 1}.get(self.optimizer, 2) + bool(self.average_last)
+        return weights * (2 + slots) + tokens * self.layers * 3 * self.hidden_size
 
     def make_optimizer(self, parameters: Parameters) -> optim.Optimizer:
         betas = 0.9, self.beta2

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import KW_ONLY, dataclass, field
 from math import inf, isfinite
-from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from xpnlp import ops
 from xpnlp.backend import Array, to_host
+from xpnlp.checkpoint import Checkpoint, Position
 from xpnlp.checks import checked_number
 from xpnlp.errors import DivergenceError, InputError
 from xpnlp.files import PathLike
@@ -19,9 +19,10 @@ from xpnlp.nn import Layer, frozen_weights
 from xpnlp.nn.layer import Cache, Rng
 from xpnlp.optim import Average, Optimizer, Schedule
 from xpnlp.progress import Progress, Watcher
+from xpnlp.ranks import ranks_for
+from xpnlp.termination import Termination
 from xpnlp.train import reports
-from xpnlp.train.batches import Batch, Batches
-from xpnlp.train.checkpoint import Position, can_resume, load_checkpoint, save_checkpoint
+from xpnlp.train.batches import Batch, Batches, Split, split_rows
 from xpnlp.train.reports import Record
 
 _REPORT_SECONDS = 1.0
@@ -54,6 +55,8 @@ class Trainer:
     progress: Watcher | None = None
     unit: str = "samples"
     on_best: Callable[[], None] | None = None
+    distributed: bool = False
+    split: Split = split_rows
 
     def __post_init__(self) -> None:
         self.epochs = checked_number("epochs", self.epochs, int, 1, inf)
@@ -66,7 +69,12 @@ class Trainer:
         self.parameters = self.optimizer.parameters
         self.at = Position()
         self._state: Any = None
-        self._saved = self._reported = self._origin = self._deadline = 0.0
+        self.ranks = ranks_for(self.distributed)
+        self.workers = self.ranks.workers(self.workers)
+        if not self.ranks.is_first:
+            self.progress = self.log = self.curve = None
+        self._saved = self._reported = self._origin = self._deadline = self._now = 0.0
+        self._termination, self._must_save = Termination(self.checkpoint is not None), False
         self._total = 0
         self.is_finished = False
 
@@ -90,7 +98,7 @@ class Trainer:
             measure = lambda: {"loss": self.mean_loss(held_out)}  # noqa: E731
         self._measure = measure
         self._start(resume)
-        with ops.computing(self.workers, self.precision):
+        with ops.computing(self.workers, self.precision), self._termination:
             while not self._is_over() and not self._is_out_of_time():
                 rng = self._rng(0, self.at.epoch)
                 self._run_epoch(batches(rng) if callable(batches) else batches)
@@ -100,10 +108,16 @@ class Trainer:
     def mean_loss(self, batches: Sequence[Batch]) -> float:
         total, size, state = 0.0, 0, None
         with frozen_weights():
-            for batch in batches:
-                loss, state, _ = self._forward(batch, state, None)
-                total, size = total + loss * batch.size, size + batch.size
-        return float(total) / size
+            for whole in batches:
+                if (batch := self._own_part(whole)).size:
+                    loss, state, _ = self._forward(batch, state, None)
+                    total = total + loss * batch.size
+                size += whole.size
+        return self.ranks.sums(float(total))[0] / size
+
+    def _own_part(self, batch: Batch) -> Batch:
+        ranks = self.ranks
+        return self.split(batch, ranks.rank, ranks.size) if ranks.size > 1 else batch
 
     def _run_epoch(self, batches: Sequence[Batch]) -> None:
         at, self._epoch_steps = self.at, len(batches)
@@ -113,22 +127,29 @@ class Trainer:
             self._step(batches[at.batch])
             if at.step == self._first_step + 1:  # That one may have compiled kernels.
                 self._origin = perf_counter() - at.seconds
+            self._read_clock()
             is_last = at.batch == len(batches)
-            if is_last or self._clock() - self._reported >= _REPORT_SECONDS:
+            if is_last or self._now - self._reported >= _REPORT_SECONDS:
                 self._report()
             if is_last:
                 at.epoch, at.batch, self._state = at.epoch + 1, 0, None
             if is_last or (self.validate_every and at.batch % self.validate_every == 0):
                 self._validate()
-            if self._clock() - self._saved >= 60 * self.checkpoint_minutes:
+            if self._must_save or self._now - self._saved >= 60 * self.checkpoint_minutes:
                 self._save()
             if is_last:
                 return
 
     def _step(self, batch: Batch) -> None:
-        at, done = self.at, self._share_done()
-        loss, self._state, cache = self._forward(batch, self._state, self._rng(1, at.step))
-        self.model.backward((1.0, None) if self.model.carries_state else 1.0, cache)
+        at, done, own = self.at, self._share_done(), self._own_part(batch)
+        loss = None
+        if own.size:
+            rng = self._rng(1 + self.ranks.rank, at.step)  # Purpose 0 is the order of batches.
+            loss, self._state, cache = self._forward(own, self._state, rng)
+            share = own.size / batch.size  # So the ranks' gradients add up to the batch's.
+            self.model.backward((share, None) if self.model.carries_state else share, cache)
+        self._unread.append((loss, own.size))  # It stays on the device until a report needs it.
+        self.ranks.add_up(self.parameters.grad)
         at.step, at.batch, at.seen = at.step + 1, at.batch + 1, at.seen + batch.size
         # A time budget may leave fewer steps than the warm-up was meant for.
         hurried = int(self.schedule.warmup * min(done / _MAX_WARMUP, 1)) if at.fitted_seconds else 0
@@ -136,7 +157,6 @@ class Trainer:
         self.optimizer.step(self._lr_scale)
         if self._average and done >= 1 - self.average_last and at.step % _AVERAGE_EVERY == 0:
             self._average.update()
-        self._unread.append((loss, batch.size))  # It stays on the device until a report needs it.
         at.loss_size += batch.size
 
     def _forward(self, batch: Batch, state: Any, rng: Rng | None) -> tuple[Array, Any, Cache]:
@@ -151,33 +171,38 @@ class Trainer:
         """No draw depends on an earlier one, so a resumed run makes the same ones."""
         return np.random.default_rng([self.seed, purpose, number])
 
-    def _clock(self) -> float:
-        """Seconds of the whole run, with those before it was resumed."""
-        return perf_counter() - self._origin
+    def _read_clock(self) -> None:
+        """`_now` counts from the start of the whole run. All ranks go by rank 0's, and by a signal
+        that any of them has had, so that they decide alike."""
+        now = (perf_counter() - self._origin) * self.ranks.is_first
+        self._now, signals = self.ranks.sums(now, self._termination.is_asked)
+        self._must_save = bool(signals)
 
     def _share_done(self) -> float:
         done = (self.at.epoch + self.at.batch / self._epoch_steps) / self.epochs
-        return min(max(done, self._clock() / (self.at.fitted_seconds or inf)), 1)
+        return min(max(done, self._now / (self.at.fitted_seconds or inf)), 1)
 
     def _is_out_of_time(self) -> bool:
-        return self._clock() >= self._deadline and self.at.step > self._first_step
+        return self._now >= self._deadline and self.at.step > self._first_step
 
     def _is_over(self) -> bool:
         since_best = len(self._losses) - 1 - int(np.argmin(self._losses)) if self._losses else 0
         return (
             self.at.epoch >= self.epochs
             or (self.patience is not None and since_best >= self.patience)
-            or (self._clock() >= (self.at.fitted_seconds or inf) and self.at.step > 0)
+            or (self._now >= (self.at.fitted_seconds or inf) and self.at.step > 0)
         )
 
     def _read_loss(self) -> None:
-        if self._unread:
-            losses, sizes = zip(*self._unread, strict=True)
-            for loss, size in zip(
-                to_host(self.model.xp.stack(losses)).tolist(), sizes, strict=True
-            ):
-                self.at.loss_sum += loss * size
-            self._unread.clear()
+        # Step by step, so that the sum does not depend on when reports came.
+        sums = np.zeros(len(self._unread))
+        if steps := [step for step, (_, size) in enumerate(self._unread) if size]:
+            losses, sizes = zip(*(self._unread[step] for step in steps), strict=True)
+            sums[steps] = to_host(self.model.xp.stack(losses)) * np.array(sizes, dtype=float)
+        self._unread.clear()
+        self.ranks.add_up(sums)
+        for loss in sums.tolist():
+            self.at.loss_sum += loss
         self._check_finite(self.at.loss_sum)
 
     def _check_finite(self, loss: float) -> None:
@@ -188,7 +213,7 @@ class Trainer:
             )
 
     def _report(self) -> None:
-        at, self._reported = self.at, self._clock()
+        at, self._reported = self.at, self._now
         self._read_loss()
         if self.progress:
             if not self._total:  # One estimate, since a display takes a new total for a new job.
@@ -196,7 +221,7 @@ class Trainer:
                     at.seen * self.epochs / (at.epoch + at.batch / self._epoch_steps)
                 )
             stage, loss = f"epoch {at.epoch + 1}/{self.epochs}", at.loss_sum / at.loss_size
-            left = max(self._deadline - self._clock(), 1e-3)
+            left = max(self._deadline - self._now, 1e-3)
             total = max(self._total, at.seen)
             self.progress(Progress(stage, at.seen, total, None, loss, self.unit, left))
 
@@ -204,13 +229,14 @@ class Trainer:
         at = self.at
         self._read_loss()
         record = {"epoch": at.epoch + at.batch / self._epoch_steps, "step": at.step}
-        record |= {"seconds": self._clock(), self.unit: at.seen}
+        record |= {"seconds": self._now, self.unit: at.seen}
         record |= {"lr": self.optimizer.lr * self._lr_scale, "loss": at.loss_sum / at.loss_size}
         at.loss_sum, at.loss_size = 0.0, 0
         with self._weights_to_keep():
             if self._measure:
                 with ops.computing(self.workers):  # Always in float32.
-                    record |= {f"valid_{name}": float(x) for name, x in self._measure().items()}
+                    figures = {f"valid_{name}": float(x) for name, x in self._measure().items()}
+                record |= self.ranks.gather(figures)[0]
                 self._check_finite(record["valid_loss"])
                 self._losses.append(record["valid_loss"])
             self.history.append(record)
@@ -224,6 +250,7 @@ class Trainer:
             )
         if self.log:
             reports.write_log(self.log, self.history)
+        self._read_clock()
 
     @contextmanager
     def _weights_to_keep(self) -> Iterator[None]:
@@ -243,6 +270,7 @@ class Trainer:
             "the schedule": repr(self.schedule),
             "lr": self.optimizer.lr,
             "the number of weights": self.parameters.count,
+            "the number of ranks": self.ranks.size,
         }
 
     def _start(self, resume: bool) -> None:
@@ -253,10 +281,13 @@ class Trainer:
         self._average = Average(self.parameters) if self.average_last else None
         if resume and not self.checkpoint:
             raise InputError("there is no checkpoint to resume from, since no path was given")
-        if self.checkpoint and can_resume(self.checkpoint, resume):
-            self.at, self._state = load_checkpoint(
-                self.checkpoint, self._identity(), self._arrays(), self.model.xp
-            )
+        self.ranks.check_agreement(self._identity())
+        if not self.ranks.is_first:  # The sum is then rank 0's weights.
+            self.parameters.data.fill(0)
+        self.ranks.add_up(self.parameters.data)
+        self._file = Checkpoint(self.checkpoint, resume, self.ranks) if self.checkpoint else None
+        if self._file and self._file.exists:
+            self.at, self._state = self._file.load(self._identity(), self._arrays(), self.model.xp)
             self.optimizer.steps = self.at.step
             if self._average:
                 self._average.count = self.at.averaged
@@ -265,17 +296,20 @@ class Trainer:
         self._first_step, self._epoch_steps, self._total, self._lr_scale = at.step, 1, 0, 1.0
         self._write_reports()  # So that a bad path fails now.
         self._origin = perf_counter() - at.seconds
-        self._saved = self._reported = at.seconds
+        self._saved = self._reported = self._now = at.seconds
         self._deadline = min(at.seconds + (budget or inf), at.fitted_seconds or inf)
 
     def _save(self) -> None:
         self._read_loss()
-        self.at.seconds = self._clock()
+        self.at.seconds = self._now
         self.at.averaged = self._average.count if self._average else 0
-        if self.checkpoint:
-            save_checkpoint(self.checkpoint, self._identity(), self.at, self._arrays(), self._state)
+        if self._file:
+            self._file.save(self._identity(), self.at, self._arrays(), self._state)
         self._write_reports()
-        self._saved = self._clock()
+        if self._must_save:
+            self._termination.give_way()
+        self._read_clock()
+        self._saved = self._now
 
     def _finish(self) -> None:
         self.is_finished = self._is_over()
@@ -283,13 +317,13 @@ class Trainer:
             self._save()  # Before the extra validation, which an unbroken run does not have.
         if self.at.loss_size:
             self._validate()
-        self.at.seconds = self._clock()
+        self.at.seconds = self._now
         ops.copy_into(self.parameters.data, self._best)
         self._write_reports()
         if self.on_best:
             self.on_best()
-        if self.is_finished and self.checkpoint:
-            Path(self.checkpoint).unlink(missing_ok=True)
+        if self.is_finished and self._file:
+            self._file.remove()
 
     def _write_reports(self) -> None:
         if self.log:

@@ -113,6 +113,6 @@ class KeyedVectors(QueryableVectors):
         return table
 
 
-def is_word2vec_path(path: PathLike) -> bool:
-    """Whether an output's name asks for a word2vec format rather than the native one."""
-    return format_suffix(path) in _BINARY_BY_SUFFIX
+def save_by_suffix(path: PathLike, wv: KeyedVectors, whole: Any) -> None:
+    """The vectors in a word2vec format, or else `whole`, which may be their model."""
+    (wv.save_word2vec_format if format_suffix(path) in _BINARY_BY_SUFFIX else whole.save)(path)

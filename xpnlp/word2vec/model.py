@@ -1,33 +1,35 @@
 """`Word2Vec`, with gensim's names, arguments and defaults."""
 
 import secrets
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import fields
-from functools import partial
-from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
 
-from xpnlp import storage
-from xpnlp.backend import HostArray, resolve_backend
+from xpnlp import memory, storage
+from xpnlp.backend import HostArray
 from xpnlp.checks import Key
 from xpnlp.errors import InputError
 from xpnlp.files import PathLike
-from xpnlp.progress import Progress, Watcher, logger
-from xpnlp.text.corpus import Corpus, Sentences
+from xpnlp.progress import Watcher
+from xpnlp.ranks import Ranks, ranks_for
+from xpnlp.text.corpus import Census, Sentences, files_of
 from xpnlp.text.sources import Paths
 from xpnlp.text.vocabulary import UNKNOWN, TrimRule, choose_words, rows_of
-from xpnlp.threads import available_cores
 from xpnlp.vectors.keyed_vectors import KeyedVectors
 from xpnlp.vectors.search import best_first
 from xpnlp.word2vec.callbacks import CallbackAny2Vec
+from xpnlp.word2vec.distributed import SharedTrainer
 from xpnlp.word2vec.reading import CorpusReader
+from xpnlp.word2vec.run import Run, Saving
 from xpnlp.word2vec.settings import Settings, refuse_unsupported
-from xpnlp.word2vec.training import Tally, Trainer, epoch_rates
+from xpnlp.word2vec.training import SMALLER_MODEL, Trainer
+from xpnlp.word2vec.unigrams import Unigrams
 
 _KIND = "word2vec"
+_WORD_BYTES = 100  # For its key, its count and its chances.
+_FEW_TOKENS = 10_000
 _HISTORY = (
     "corpus_count",
     "corpus_total_words",
@@ -43,6 +45,9 @@ class Word2Vec(Settings):
     Given `sentences` or `corpus_file`, it builds the vocabulary and trains at once. The vectors
     are then in `wv`. docs/vectors.md describes every argument.
     """
+
+    distributed = False
+    _unigrams: Unigrams | None = None
 
     def __init__(
         self,
@@ -78,7 +83,13 @@ class Word2Vec(Settings):
         encoding: str = "utf-8",
         backend: str | None = None,
         progress: Watcher | None = None,
+        distributed: bool = False,
+        output: PathLike | None = None,
+        resume: bool = False,
+        checkpoint_minutes: float = 1.0,
     ) -> None:
+        self.distributed = bool(distributed)
+        ranks = self._ranks
         refuse_unsupported(
             max_vocab_size=(max_vocab_size, None, "counts are exact here, so use max_final_vocab"),
             hashfxn=(hashfxn, hash, "seed alone sets the first vectors"),
@@ -90,8 +101,8 @@ class Word2Vec(Settings):
             window=window,
             min_count=min_count,
             sample=sample,
-            seed=secrets.randbits(32) if seed is None else seed,
-            workers=workers,
+            seed=ranks.gather(secrets.randbits(32))[0] if seed is None else seed,
+            workers=ranks.workers(workers),
             min_alpha=min_alpha,
             sg=sg,
             negative=negative,
@@ -107,7 +118,7 @@ class Word2Vec(Settings):
             hs=hs,
         )
         self.check_settings()
-        self.backend = resolve_backend(backend)
+        self.backend = ranks.backend(backend)
         self.encoding = encoding
         self.wv = KeyedVectors(self.vector_size, backend=self.backend)
         self.syn1neg: HostArray = np.zeros_like(self.wv.vectors)  # The output vectors.
@@ -119,10 +130,19 @@ class Word2Vec(Settings):
         self._reader = CorpusReader()
         # Without a corpus, these wait for the calls that can use them.
         self._trim_rule, self._callbacks = trim_rule, tuple(callbacks)
+        saving: dict[str, Any] = {"output": output, "resume": resume}
+        saving["checkpoint_minutes"] = checkpoint_minutes
         if sentences is not None or corpus_file is not None:
+            Saving(**saving, ranks=ranks).check_apart_from(files_of(sentences, corpus_file))
             self.build_vocab(sentences, corpus_file, progress=progress)
-            self.train(progress=progress)
+            self.train(progress=progress, **saving)
             self._reader, self._trim_rule, self._callbacks = CorpusReader(), None, ()
+        elif output is not None or resume:
+            raise InputError("without a corpus there is nothing to write; give output to train")
+
+    @property
+    def _ranks(self) -> Ranks:
+        return ranks_for(self.distributed)
 
     def __repr__(self) -> str:
         return f"Word2Vec<vocab={len(self.wv)}, vector_size={self.vector_size}, alpha={self.alpha}>"
@@ -146,36 +166,46 @@ class Word2Vec(Settings):
                 "pass update=True to add words, or make a new Word2Vec"
             )
         self._reader.forget_files()
-        corpus = self._reader.read(
-            self, corpus_iterable, corpus_file, self.encoding, progress, progress_per
-        )
+        census = self._reader.read(
+            self, corpus_iterable, corpus_file, self.encoding, progress, self._ranks, progress_per
+        ).census
         is_new = not (update and len(self.wv))
         rule, by_count = trim_rule or self._trim_rule, bool(self.sorted_vocab)
         chosen, floor = choose_words(
-            corpus, self.min_count, self.max_final_vocab, rule, by_count, required=is_new
+            census, self.min_count, self.max_final_vocab, rule, by_count, required=is_new
         )
         if is_new:
+            self._check_room(len(chosen))
             self.wv = KeyedVectors(self.vector_size, backend=self.backend)
             self.syn1neg = np.zeros_like(self.wv.vectors)
-        self._add_words(corpus, chosen)
-        self.corpus_count, self.corpus_total_words = corpus.sentences, corpus.words
+        self._add_words(census, chosen)
+        self.corpus_count, self.corpus_total_words = census.sentences, census.words
         self.effective_min_count = floor
         if keep_raw_vocab:
-            self.raw_vocab = dict(zip(corpus.keys[1:], corpus.counts[1:].tolist(), strict=True))
+            self.raw_vocab = dict(zip(census.keys[1:], census.counts[1:].tolist(), strict=True))
 
-    def _add_words(self, corpus: Corpus, chosen: HostArray) -> None:
-        old = len(self.wv)
+    def _check_room(self, words: int) -> None:
+        """For the model's two tables, and for the copies that training works on."""
+        tables, on_gpu = 2 * 4 * words * self.vector_size, self.backend == "cupy"
+        copies = tables * (SharedTrainer if self._ranks.size > 1 else Trainer).copies
+        what = f"a model of {words:,} vectors of {self.vector_size}"
+        memory.require(copies * on_gpu, what, SMALLER_MODEL, on_gpu)
+        memory.require(tables + copies * (not on_gpu) + words * _WORD_BYTES, what, SMALLER_MODEL)
+
+    def _add_words(self, census: Census, chosen: HostArray) -> None:
+        old, self._unigrams = len(self.wv), None
         if old:
-            rows = rows_of(corpus, self.wv.key_to_index)
-            self.wv.counts[rows[rows != UNKNOWN]] += corpus.counts[rows != UNKNOWN]
+            rows = rows_of(census.keys, self.wv.key_to_index)
             chosen = chosen[rows[chosen] == UNKNOWN]
+            self._check_room(len(chosen))
+            self.wv.counts[rows[rows != UNKNOWN]] += census.counts[rows != UNKNOWN]
         vectors = np.random.default_rng([self.seed, old]).random(
             (len(chosen), self.vector_size), dtype=np.float32
         )
         vectors -= 0.5
         vectors *= 2 / self.vector_size
-        keys = [corpus.keys[id_] for id_ in chosen.tolist()]
-        self.wv.append_rows(keys, vectors, corpus.counts[chosen])
+        keys = [census.keys[id_] for id_ in chosen.tolist()]
+        self.wv.append_rows(keys, vectors, census.counts[chosen])
         self.wv.tokenizer = self.tokenizer
         outputs = np.zeros(self.wv.vectors.shape, dtype=np.float32)
         outputs[:old] = self.syn1neg
@@ -222,10 +252,14 @@ class Word2Vec(Settings):
         callbacks: Iterable[CallbackAny2Vec] = (),
         *,
         progress: Watcher | None = None,
+        output: PathLike | None = None,
+        resume: bool = False,
+        checkpoint_minutes: float = 1.0,
     ) -> tuple[int, int]:
         """Train on a corpus, by default the last one read. Returns (words trained, words read).
 
         As in gensim, `epochs`, `start_alpha` and `end_alpha` become the model's settings.
+        With an `output`, it keeps a checkpoint beside that, and writes the result there.
         """
         refuse_unsupported(
             word_count=(word_count, 0, "use start_alpha to begin part-way down the schedule"),
@@ -234,68 +268,45 @@ class Word2Vec(Settings):
         self._change_settings(epochs=epochs, alpha=start_alpha, min_alpha=end_alpha)
         if not len(self.wv):
             raise InputError("the model has no vocabulary yet; call build_vocab first")
-        corpus = self._reader.read(self, corpus_iterable, corpus_file, self.encoding, progress)
-        rows = rows_of(corpus, self.wv.key_to_index)
-        self._check_tables(rows)
-        started = logged = perf_counter()
-        trainer = Trainer(self, self.backend, corpus.ids, rows, self.wv.counts, self.train_count)
-        epochs, words = self.epochs, corpus.words
-        alphas = epoch_rates(self)
-        callbacks = tuple(callbacks) or self._callbacks
+        ranks = self._ranks
+        saving = Saving(output, resume, checkpoint_minutes, ranks)
+        corpus = self._reader.read(
+            self, corpus_iterable, corpus_file, self.encoding, progress, ranks
+        )
+        saving.check_apart_from(self._reader.files)
+        rows = rows_of(corpus.keys, self.wv.key_to_index)
+        self.checked_tables(rows)
+        unigrams = self._unigrams_for(len(corpus.ids))
+        arguments = self, self.backend, corpus.ids, rows, unigrams, self.train_count
+        trainer = SharedTrainer(*arguments, ranks=ranks) if ranks.size > 1 else Trainer(*arguments)
+        callbacks, progress = (
+            tuple(callbacks) or self._callbacks,
+            progress if ranks.is_first else None,
+        )
+        run = Run(self, trainer, corpus, saving, callbacks, progress, report_delay)
+        run.go()
+        return run.trained, run.words_read
 
-        def report(epoch: int, tally: Tally) -> None:
-            nonlocal logged
-            stage, done = f"epoch {epoch + 1}/{epochs}", round((epoch + tally.share) * words)
-            if progress:
-                progress(Progress(stage, done, epochs * words, loss=tally.mean_loss))
-            if perf_counter() - logged >= report_delay:
-                logged = perf_counter()
-                logger.info("%s: %.0f words/s", stage, done / (logged - started))
-
-        trained = 0
-        self._call(callbacks, "on_train_begin")
-        for epoch in range(epochs):
-            self._call(callbacks, "on_epoch_begin")
-            # A callback may read or change the vectors, so then they are copied every epoch.
-            if callbacks or epoch == 0:
-                self._check_tables(rows)
-                trainer.load(self.wv.vectors, self.syn1neg, self._frozen_rows())
-                losses = list(self.epoch_losses)
-            try:
-                tally = trainer.run_epoch(
-                    len(losses), alphas[epoch], alphas[epoch + 1], partial(report, epoch)
-                )
-            except KeyboardInterrupt:
-                self._keep(trainer, losses)
-                raise
-            if tally.mean_loss is None:
-                self._report_nothing_to_train()
-                break
-            trained += tally.windows
-            losses.append(tally.mean_loss)
-            logger.info("epoch %d/%d: loss %.4f", epoch + 1, epochs, tally.mean_loss)
-            if callbacks or epoch == epochs - 1:
-                self._keep(trainer, losses)
-            self._call(callbacks, "on_epoch_end")
-        self.train_count += 1
-        self.total_train_time += perf_counter() - started
-        self._call(callbacks, "on_train_end")
-        return trained, epochs * words
-
-    def _check_tables(self, rows: HostArray) -> None:
-        """Kernels do not check their indices, and a script may have replaced any of these."""
+    def checked_tables(self, rows: HostArray) -> tuple[HostArray, HostArray, HostArray]:
+        """The tables and the frozen rows. A script may replace any, and kernels trust them."""
         wv, shape = self.wv, (len(self.wv), self.vector_size)
         wv.check_writeable()
         if not wv.vectors.shape == self.syn1neg.shape == shape or rows.max() >= len(wv):
             raise InputError("vector_size, the vocabulary and the vectors' shapes do not agree")
-        if wv.counts.shape != (len(wv),) or wv.counts.min() < 1:
+        if wv.counts.shape != (len(wv),):
             raise InputError("wv.counts must hold a count of 1 or more for each word")
-
-    def _frozen_rows(self) -> HostArray:
-        locks = np.asarray(self.wv.vectors_lockf)
-        if locks.shape not in ((1,), (len(self.wv),)) or ((locks != 0) & (locks != 1)).any():
+        locks = np.asarray(wv.vectors_lockf)
+        if locks.shape not in ((1,), (len(wv),)) or ((locks != 0) & (locks != 1)).any():
             raise InputError("wv.vectors_lockf must hold 0 (frozen) or 1, once or for each word")
-        return np.broadcast_to(locks == 0, len(self.wv))
+        return wv.vectors, self.syn1neg, np.broadcast_to(locks == 0, len(wv))
+
+    def _unigrams_for(self, tokens: int) -> Unigrams:
+        """As in gensim, a short call does not look for counts that were changed in place."""
+        kept, counts = self._unigrams, self.wv.counts
+        is_current = kept and kept.counts is counts and kept.exponent == self.ns_exponent
+        if not (kept and is_current and tokens < max(len(counts), _FEW_TOKENS)):
+            kept = self._unigrams = Unigrams(counts, self.ns_exponent)
+        return kept
 
     def _change_settings(self, **changes: Any) -> None:
         before = {name: getattr(self, name) for name in changes}
@@ -305,21 +316,6 @@ class Word2Vec(Settings):
         except InputError:
             vars(self).update(before)
             raise
-
-    def _call(self, callbacks: Iterable[CallbackAny2Vec], event: str) -> None:
-        for callback in callbacks:
-            getattr(callback, event)(self)
-
-    def _keep(self, trainer: Trainer, losses: list[float]) -> None:
-        trainer.store(self.wv.vectors, self.syn1neg)
-        self.wv.forget_norms()
-        self.epoch_losses = list(losses)
-
-    def _report_nothing_to_train(self) -> None:
-        problem = "no sentence has two words of the vocabulary, so there is nothing to train on"
-        if not self.epoch_losses:
-            raise InputError(f"{problem}; put a sentence on each line, or lower min_count")
-        warnings.warn(problem, stacklevel=3)  # One batch of a stream may well be like this.
 
     def get_latest_training_loss(self) -> float:
         """The mean loss of a prediction in the last epoch. `epoch_losses` has every epoch's."""
@@ -348,14 +344,21 @@ class Word2Vec(Settings):
         storage.save(fname, storage.Saved(_KIND, settings, tensors))
 
     @classmethod
-    def load(cls, fname: PathLike, mmap: str | None = None, *, backend: str | None = None) -> Self:
+    def load(
+        cls,
+        fname: PathLike,
+        mmap: str | None = None,
+        *,
+        backend: str | None = None,
+        distributed: bool = False,
+    ) -> Self:
         """`mmap="r"` maps the vectors read-only and unverified, for queries alone."""
         saved = storage.load(fname, mmap=mmap)
         if saved.kind != _KIND:
             raise InputError(f"{fname} holds {saved.kind}, not a model; use KeyedVectors.load")
         settings = {field.name: saved.settings[field.name] for field in fields(Settings)}
-        settings["workers"] = min(settings["workers"], available_cores())
-        model = cls(**settings, backend=backend)
+        settings["workers"] = min(settings["workers"], ranks_for(distributed).workers(None))
+        model = cls(**settings, backend=backend, distributed=distributed)
         vars(model).update({name: saved.settings[name] for name in _HISTORY})
         model.wv = KeyedVectors.from_saved(saved, model.backend)
         model.wv.vectors_lockf = saved.tensors["locks"]

@@ -6,6 +6,7 @@ from typing import Any
 
 from xpnlp.errors import InputError
 from xpnlp.progress import Progress, Watcher, logger
+from xpnlp.ranks import Ranks
 from xpnlp.text.corpus import Corpus, Sentences, files_of, read_corpus
 from xpnlp.text.sources import STANDARD_INPUT, Paths
 from xpnlp.word2vec.settings import Settings
@@ -20,6 +21,7 @@ class CorpusReader:
     def __init__(self) -> None:
         self._corpus: Corpus | None = None
         self._identity: Any = None
+        self.files: list[str] | None = None
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return CorpusReader, ()  # A copy or pickle of a model leaves the corpus behind.
@@ -36,6 +38,7 @@ class CorpusReader:
         corpus_file: Paths | None,
         encoding: str,
         progress: Watcher | None,
+        ranks: Ranks,
         sentences_per_log: int = 10_000,
     ) -> Corpus:
         """With neither `sentences` nor `corpus_file`, this is the last corpus again."""
@@ -44,7 +47,7 @@ class CorpusReader:
                 raise InputError("there is no corpus; give sentences or corpus_file")
             return self._corpus
 
-        files = files_of(sentences, corpus_file)
+        files = self.files = files_of(sentences, corpus_file)
         if files is not None:
             identity: Any = (settings.tokenizer, encoding, [_stamp(file) for file in files])
         else:  # A list may have changed since, so it is read again.
@@ -57,7 +60,8 @@ class CorpusReader:
                 settings.tokenizer,
                 encoding,
                 settings.workers,
-                watch,
+                watch if ranks.is_first else lambda _: None,
+                ranks,
             )
             self._identity = identity
         return self._corpus

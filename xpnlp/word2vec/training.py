@@ -5,35 +5,62 @@ short stretches to many threads; a GPU takes long ones, one at a time, in thousa
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, wait
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from xpnlp import memory
 from xpnlp.backend import Array, HostArray, all_finite, free_gpu_bytes, get_namespace, to_host
 from xpnlp.errors import DivergenceError
 from xpnlp.kernels.random import derive_key
-from xpnlp.kernels.windows import Lanes, Rate, Sampler, Windows
+from xpnlp.kernels.windows import NOISE_REUSE, Lanes, Rate, Sampler, Windows
 from xpnlp.ops import negative_sampling
 from xpnlp.ops.lanes import contexts_at_once, plan_lanes
 from xpnlp.ops.sampling import alias_table, draw_windows, thresholds
 from xpnlp.text.corpus import cut_stretches
-from xpnlp.text.vocabulary import UNKNOWN, keep_probabilities, noise_probabilities
+from xpnlp.text.spill import SpilledIds
+from xpnlp.text.vocabulary import UNKNOWN, keep_probabilities
 from xpnlp.threads import thread_pool
 from xpnlp.word2vec.settings import Settings
+from xpnlp.word2vec.unigrams import Unigrams
 
 CPU_STRETCH = 1 << 16
 GPU_STRETCH = 1 << 25
 MAX_RADIUS = 1 << 20  # A wider window reaches no further, as no CPU stretch is this long.
+SMALLER_MODEL = "lower vector_size or max_final_vocab, or raise min_count"
 
 # Multiply-adds of scoring in one call of the kernel: tens of milliseconds, so Ctrl-C is prompt.
 _WORK_PER_CALL = {"numpy": 1 << 29, "cupy": 1 << 36}
-_SECONDS_PER_REPORT = 0.1
+_SECONDS_PER_LOOK = 0.05
 _DRAWING_BYTES = 64  # Of GPU memory for each token while windows are drawn, besides the negatives.
-_SPARE_DRAWS = 1024
+_SPARE_DRAWS = 256
 _DIVERGED = 20  # The loss of one score. An untrained model's is 0.69.
+
+
+class Epoch(NamedTuple):
+    number: int  # Over the model's whole life, so that each has draws of its own.
+    first_alpha: float
+    last_alpha: float
+    keeps_all: bool  # No subsampling.
+
+
+class Job(NamedTuple):
+    stretch: int
+    first_alpha: float
+    last_alpha: float
+
+
+class Pauses(Protocol):
+    """When a run wants its trainer to stop for a checkpoint."""
+
+    def is_due(self) -> bool: ...
+
+    def is_urgent(self) -> bool: ...
 
 
 @dataclass
@@ -44,10 +71,15 @@ class Tally:
     windows: int = 0
     predictions: int = 0  # One for each input: a context word in skip-gram, a window in CBOW.
     loss: float = 0.0
+    position: int = 0  # Stretches begun.
 
     @property
     def mean_loss(self) -> float | None:
         return self.loss / self.predictions if self.predictions else None
+
+    def add(self, other: "Tally") -> None:
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
 
 
 def epoch_rates(settings: Settings) -> list[float]:
@@ -61,41 +93,28 @@ def epoch_rates(settings: Settings) -> list[float]:
     return np.interp(range(settings.epochs + 1), [delay, settings.epochs], [first, last]).tolist()
 
 
-def _within_reach(
-    rows: HostArray, noise: HostArray, draws: int, generator: np.random.Generator
-) -> tuple[HostArray, HostArray, HostArray]:
-    """A few sentences can touch only a few rows of a large model, so only those need copying.
-
-    Returns the corpus's rows and a pool of negatives, and `rows` and `noise` in terms of those.
-    """
-    pool = np.searchsorted(np.cumsum(noise)[:-1], generator.random(draws))
-    active = np.union1d(rows[rows != UNKNOWN], pool)
-    places = np.where(rows == UNKNOWN, UNKNOWN, np.searchsorted(active, rows)).astype(np.int32)
-    return active, places, np.bincount(np.searchsorted(active, pool), minlength=len(active)) / draws
-
-
 class Trainer:
     """Trains working copies of a model's two tables, in the layout and place that kernels need."""
+
+    copies = 1
 
     def __init__(
         self,
         settings: Settings,
         backend: str,
-        ids: HostArray,
+        ids: SpilledIds,
         rows: HostArray,
-        counts: HostArray,
+        unigrams: Unigrams,
         run: int,
     ) -> None:
         """`rows` maps the corpus's `ids` to the vocabulary. `run` counts the model's trainings."""
+        self.settings, self.ids, self.rows, self.unigrams = settings, ids, rows, unigrams
+        self.backend, self.on_gpu = backend, backend == "cupy"
         self.xp = xp = get_namespace(backend)
-        self.on_gpu = backend == "cupy"
-        self.seed = settings.seed
         self.step: Callable[..., float] = negative_sampling.train_windows
-        self.work_per_call = _WORK_PER_CALL[backend]
 
-        keep = keep_probabilities(counts[rows], settings.sample, int(counts.sum()))
+        keep = keep_probabilities(unigrams.counts[rows], settings.sample, unigrams.total)
         keep[rows == UNKNOWN] = 0
-        noise = noise_probabilities(counts, settings.ns_exponent)
         shape = negative_sampling.step_shape(
             self.on_gpu,
             bool(settings.sg),
@@ -104,14 +123,15 @@ class Trainer:
             settings.window,
             settings.negative,
         )
-        safe_part = contexts_at_once(settings.alpha, settings.negative, noise.max())
+        safe_part = contexts_at_once(settings.alpha, settings.negative, unigrams.likeliest_noise)
         self.shape = shape._replace(part=min(shape.part, safe_part))
 
         self.active: slice | HostArray = slice(None)  # The rows that the working copies hold.
-        draws = len(ids) * settings.epochs * settings.negative + _SPARE_DRAWS
-        if 4 * draws < len(counts):
-            generator = np.random.default_rng([self.seed, run])
-            self.active, rows, noise = _within_reach(rows, noise, draws, generator)
+        noise = unigrams.noise
+        draws = 2 * len(ids) * settings.epochs * settings.negative // NOISE_REUSE + _SPARE_DRAWS
+        if self.is_within_reach(draws + len(rows), len(noise)):
+            generator = np.random.default_rng([settings.seed, run])
+            self.active, rows, noise = unigrams.within_reach(rows, draws, generator)
 
         self.noise = xp.asarray(noise.astype(np.float32))
         radius = min(settings.window, MAX_RADIUS)
@@ -127,18 +147,34 @@ class Trainer:
         )
 
         if self.on_gpu:
-            room = free_gpu_bytes() // 4
+            self.room = max(free_gpu_bytes() - self._table_bytes(), 0) // 4
             self.threads = 1
-            size = max(CPU_STRETCH, room // (_DRAWING_BYTES + 4 * settings.negative))
+            size = max(CPU_STRETCH, self.room // (_DRAWING_BYTES + 4 * settings.negative))
         else:
-            self.threads = settings.workers
+            self.room, self.threads = 0, settings.workers
             size = max(settings.batch_words, min(CPU_STRETCH, len(ids) // (8 * self.threads)))
-        self.corpus_size = len(ids)
-        self.stretches = cut_stretches(ids, min(size, GPU_STRETCH))
-        if self.on_gpu and ids.nbytes < room:  # A larger corpus is uploaded as it is needed.
-            self.stretches = [(start, xp.asarray(part)) for start, part in self.stretches]
+        self.stretch_size = min(size, GPU_STRETCH)
+        self.cut(self.choose_pieces())
+
+    def is_within_reach(self, touched: int, rows: int) -> bool:
+        return 2 * touched < rows
+
+    def choose_pieces(self) -> int:
+        return -(-len(self.ids) // self.stretch_size)
+
+    def cut(self, pieces: int) -> None:
+        self.pieces, self.stretches = pieces, cut_stretches(self.ids, pieces)
+        self.uploaded: list[Array] = []
+        if 4 * len(self.ids) < self.room:  # A larger corpus is uploaded as it is needed.
+            self.uploaded = [self.xp.asarray(self.ids[span]) for span in self.stretches]
+
+    def _table_bytes(self) -> int:
+        return self.copies * 2 * len(self.noise) * self.shape.width * 4
 
     def load(self, w_in: HostArray, w_out: HostArray, frozen: HostArray) -> None:
+        if not hasattr(self, "tables"):
+            what = f"training {len(self.noise):,} vectors of {w_in.shape[1]}"
+            memory.require(self._table_bytes(), what, SMALLER_MODEL, self.on_gpu)
         self.tables = []  # Free the old copies first.
         self.tables = [
             negative_sampling.padded_table(self.xp, self.on_gpu, table[self.active], self.shape)
@@ -154,69 +190,75 @@ class Trainer:
         for table, trained in zip((w_in, w_out), self.tables, strict=True):
             table[self.active] = to_host(trained[:, : table.shape[1]])
 
-    def run_epoch(
-        self, epoch: int, start_alpha: float, end_alpha: float, report: Callable[[Tally], None]
-    ) -> Tally:
-        """`epoch` counts over the model's whole life, so that each has draws of its own."""
-        tally = self._run(self.sampler, epoch, start_alpha, end_alpha, report)
-        if tally.predictions == 0:
-            # In a corpus of a few words, subsampling can leave no two together.
-            keep_all = self.xp.astype(self.sampler.rows != UNKNOWN, self.xp.int64) << 32
-            sampler = self.sampler._replace(keep_below=keep_all)
-            tally = self._run(sampler, epoch, start_alpha, end_alpha, report)
-        return tally
+    def advance(
+        self, epoch: Epoch, tally: Tally, report: Callable[[], None], pauses: Pauses
+    ) -> bool:
+        """Train on from where `tally` stands, until a pause. Returns whether the epoch is over."""
+        jobs = self.jobs(epoch)[tally.position :]
+        self.train_stretches(
+            epoch, jobs, tally, report, lambda: pauses.is_urgent() or pauses.is_due()
+        )
+        return tally.position == len(self.stretches)
 
-    def _run(
+    def jobs(self, epoch: Epoch) -> list[Job]:
+        count = len(self.stretches)
+        order = np.random.default_rng([self.settings.seed, epoch.number]).permutation(count)
+        alphas = pairwise(np.linspace(epoch.first_alpha, epoch.last_alpha, count + 1).tolist())
+        return [Job(stretch, *ends) for stretch, ends in zip(order.tolist(), alphas, strict=True)]
+
+    def train_stretches(
         self,
-        sampler: Sampler,
-        epoch: int,
-        start_alpha: float,
-        end_alpha: float,
-        report: Callable[[Tally], None],
-    ) -> Tally:
-        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.stretches))
-        alphas = np.linspace(start_alpha, end_alpha, len(order) + 1).tolist()
-        jobs = zip(order.tolist(), pairwise(alphas), strict=True)
-        tally, lock, stopping = Tally(), threading.Lock(), threading.Event()
+        epoch: Epoch,
+        jobs: Sequence[Job],
+        tally: Tally,
+        report: Callable[[], None],
+        should_pause: Callable[[], bool],
+    ) -> None:
+        sampler = self._keeping_all if epoch.keeps_all else self.sampler
+        waiting, lock, stopping = iter(jobs), threading.Lock(), threading.Event()
 
-        def work() -> Iterator[None]:
-            """Takes stretches until none is left, and pauses after each call of the kernel."""
-            while True:
-                with lock:
-                    stretch, (first_alpha, last_alpha) = next(jobs, (None, (0, 0)))
-                if stretch is None:
-                    return
-                start, ids = self.stretches[stretch]
-                key = derive_key(self.seed, epoch, start)
-                for done in self._train(sampler, ids, key, first_alpha, last_alpha):
+        def take() -> Job | None:
+            with lock:
+                job = next(waiting, None)
+                tally.position += job is not None
+            return job
+
+        def work(after_each_call: Callable[[], None]) -> None:
+            while job := take():
+                for done in self._train(sampler, epoch.number, job):
                     with lock:
-                        tally.share += done.share
-                        tally.windows += done.windows
-                        tally.predictions += done.predictions
-                        tally.loss += done.loss
-                    yield
-
-        def work_until_stopped() -> None:
-            for _ in work():
-                if stopping.is_set():
+                        tally.add(done)
+                    if stopping.is_set():
+                        return
+                    after_each_call()
+                if should_pause():
                     return
 
-        if self.on_gpu:  # CuPy's current device and stream belong to the caller's thread.
-            for _ in work():
-                report(tally)
-            return tally
-        with thread_pool(self.threads) as pool:
+        workers = min(self.threads, len(jobs))
+        if workers <= 1:  # CuPy's current device and stream belong to the caller's thread.
+            work(report)
+            return
+        with thread_pool(workers) as pool:
             try:
-                workers = min(self.threads, len(order))
-                running = {pool.submit(work_until_stopped) for _ in range(workers)}
+                running = {pool.submit(work, lambda: None) for _ in range(workers)}
                 while running:
-                    finished, running = wait(running, _SECONDS_PER_REPORT, FIRST_EXCEPTION)
+                    finished, running = wait(running, _SECONDS_PER_LOOK, FIRST_EXCEPTION)
                     for worker in finished:
                         worker.result()
-                    report(tally)
+                    report()
             finally:
                 stopping.set()
-        return tally
+
+    @cached_property
+    def _keeping_all(self) -> Sampler:
+        is_known = self.xp.astype(self.sampler.rows != UNKNOWN, self.xp.int64)
+        return self.sampler._replace(keep_below=is_known << 32)
+
+    def key_of(self, epoch: int, start: int) -> np.uint64:
+        return derive_key(self.settings.seed, epoch, start)
+
+    def note(self, windows: Windows, contexts: float, alpha: float) -> None:
+        """Called with the windows that are about to be trained, and their mean size."""
 
     def plan(self, windows: Windows, contexts: float) -> Lanes:
         if not self.on_gpu:
@@ -225,18 +267,14 @@ class Trainer:
         lanes = plan_lanes(self.xp, windows, self.shape, self.noise, contexts, capacity)
         return lanes._replace(input_limit=self.xp.minimum(lanes.input_limit, self.input_limit))
 
-    def _train(
-        self,
-        sampler: Sampler,
-        ids: Array,
-        key: np.uint64,
-        first_alpha: float,
-        last_alpha: float,
-    ) -> Iterator[Tally]:
+    def _train(self, sampler: Sampler, epoch: int, job: Job) -> Iterator[Tally]:
         """Train one stretch, and yield what each call of the kernel did."""
-        xp, shape = self.xp, self.shape
-        share = len(ids) / self.corpus_size
-        windows = draw_windows(xp.asarray(ids), sampler, key)
+        xp, shape, span = self.xp, self.shape, self.stretches[job.stretch]
+        if span.start == span.stop:
+            return
+        ids = self.uploaded[job.stretch] if self.uploaded else xp.asarray(self.ids[span])
+        share = len(ids) / len(self.ids)
+        windows = draw_windows(ids, sampler, self.key_of(epoch, span.start))
         size = windows.words.shape[0]
         contexts = windows.stop - windows.first - 1
         pairs = int(xp.sum(contexts))
@@ -245,10 +283,11 @@ class Trainer:
             return
         predictions = pairs if shape.skip_gram else int(xp.count_nonzero(contexts))
 
+        self.note(windows, pairs / size, (job.first_alpha + job.last_alpha) / 2)
         lanes = self.plan(windows, pairs / size)
-        rate = Rate(first_alpha, (last_alpha - first_alpha) / lanes.length)
+        rate = Rate(job.first_alpha, (job.last_alpha - job.first_alpha) / lanes.length)
         work = (predictions * (1 + shape.negative) + pairs) * max(shape.width, 64)
-        calls = min(lanes.length, -(-work // self.work_per_call))
+        calls = min(lanes.length, -(-work // _WORK_PER_CALL[self.backend]))
         for call in range(calls):
             steps = range(lanes.length * call // calls, lanes.length * (call + 1) // calls)
             w_in, w_out = self.tables

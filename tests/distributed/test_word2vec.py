@@ -1,0 +1,85 @@
+import gzip
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.helpers import assert_knows_topics, topic_text
+from xpnlp import Word2Vec
+from xpnlp.ranks import Ranks
+from xpnlp.text import shards
+from xpnlp.text.tokenizers import get_tokenizer
+from xpnlp.word2vec.merging import merge_weights
+
+
+@pytest.mark.parametrize(("ranks", "method"), [(2, "cbow"), (3, "skipgram")])
+def test_ranks_count_every_word_learn_and_repeat_their_bytes(jobs, tmp_path, ranks, method):
+    (tmp_path / "more.gz").write_bytes(gzip.compress(b"a0 a1 a2\r\n" * 3))
+    line = f"vectors {method} text.txt more.gz --workers 1 --sample 0 --vector-size 100 --json"
+    report = json.loads(jobs.finish(jobs.command(ranks, f"{line} -o one"))[0])
+    jobs.finish(jobs.command(ranks, f"{line} -o two --checkpoint-minutes 0"))
+    assert (tmp_path / "one").read_bytes() == (tmp_path / "two").read_bytes()
+
+    model = Word2Vec.load(tmp_path / "one")
+    counts = Counter((topic_text(count=2000) + "a0 a1 a2 " * 3).split())
+    assert dict(zip(model.wv.index_to_key, model.wv.counts, strict=True)) == counts
+    assert (model.corpus_count, report["words"]) == (2003, counts.total())
+    assert_knows_topics(model.wv)
+    alone = Word2Vec(corpus_file=tmp_path / "text.txt", sg=method == "skipgram", sample=0)
+    assert model.epoch_losses[-1] == pytest.approx(alone.epoch_losses[-1], rel=0.05)
+
+
+IN_PYTHON = """
+import sys, numpy as np, xpnlp
+from tests.helpers import assert_knows_topics, topic_sentences
+from xpnlp.ranks import joined
+
+backend = sys.argv[1]
+if backend == "cupy":
+    from tests.fake_gpu import stand_in
+    sys.modules.update(stand_in.modules())
+options = {"sg": 1, "sample": 0, "min_count": 1, "distributed": True, "backend": backend}
+model = xpnlp.Word2Vec(topic_sentences(500), seed=None, epochs=2, **options)
+assert_knows_topics(model.wv)
+assert len(set(joined().gather(model.wv.vectors.tobytes()))) == 1
+
+model.build_vocab([[7, "a0", "new"]], update=True)  # Only one rank gets a sentence.
+model.start_from(model.wv, freeze=["a0"])
+before = model.wv[["a0", 7]]
+model.train()
+assert (model.wv["a0"] == before[0]).all() and (model.wv[7] != before[1]).any()
+"""
+
+
+@pytest.mark.parametrize("backend", ["numpy", "cupy"])
+def test_in_python_every_rank_ends_with_the_model(jobs, backend):
+    pytest.importorskip("cupy")
+    jobs.finish(jobs.program(2, IN_PYTHON, backend))
+
+
+@given(
+    texts=st.lists(st.text("ab \n", max_size=60), min_size=1, max_size=30),
+    size=st.integers(2, 5),
+    tokenizer=st.sampled_from(["whitespace", "words", "chars"]),
+)
+def test_each_token_goes_to_exactly_one_rank(tmp_path, texts, size, tokenizer):
+    files, split, found = [], get_tokenizer(tokenizer), Counter()
+    for number, text in enumerate(texts):
+        (tmp_path / str(number)).write_text(text)
+        files.append(str(tmp_path / str(number)))
+    for rank in range(size):
+        ranks = Ranks()
+        ranks.rank, ranks.size, ranks.check_agreement = rank, size, lambda _: None
+        found.update(split.tokenize("".join(shards.own_blocks(files, "utf-8", split, ranks))))
+    assert found == Counter(split.tokenize("\n".join(texts)))
+
+
+@given(st.floats(1e-6, 50), st.integers(1, 64))
+def test_a_merge_moves_a_row_as_far_as_one_rank_with_all_the_pull(pull, ranks):
+    each = 1 - np.exp(-pull / ranks)
+    weight = merge_weights(np.array(pull), np.array(ranks))
+    assert weight * ranks * each == pytest.approx(1 - np.exp(-pull), rel=1e-6)
+    assert 1 / ranks - 1e-9 <= weight <= 1 + 1e-9

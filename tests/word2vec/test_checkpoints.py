@@ -1,0 +1,96 @@
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import topic_sentences
+from xpnlp import CallbackAny2Vec, KeyedVectors, Word2Vec
+from xpnlp.checkpoint import Checkpoint
+from xpnlp.errors import InputError
+
+SENTENCES = topic_sentences()
+OPTIONS = {"workers": 1, "batch_words": 100, "epochs": 3, "sg": 1, "sample": 0.01}
+
+
+class Stop(Exception):
+    pass
+
+
+@pytest.fixture
+def stopping(monkeypatch, tmp_path):
+    """Ends a run right after each checkpoint."""
+    save = Checkpoint.save
+
+    def save_and_stop(*arguments):
+        save(*arguments)
+        raise Stop
+
+    monkeypatch.setattr(Checkpoint, "save", save_and_stop)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_a_run_stopped_after_every_stretch_ends_with_the_same_bytes(stopping):
+    Word2Vec(SENTENCES, output="whole", **OPTIONS)
+    stops = 0
+    while not Path("broken").exists():
+        try:
+            Word2Vec(SENTENCES, output="broken", resume=True, checkpoint_minutes=0, **OPTIONS)
+        except Stop:
+            stops += 1
+    assert stops > 20 and Path("broken").read_bytes() == Path("whole").read_bytes()
+    assert sorted(path.name for path in Path().iterdir()) == ["broken", "whole"]
+
+
+def test_another_number_of_threads_trains_each_word_once(stopping):
+    options = OPTIONS | {"sample": 0, "output": "out.vec", "resume": True}
+    with pytest.raises(Stop):
+        Word2Vec(SENTENCES, checkpoint_minutes=0, **options)
+    model = Word2Vec(**OPTIONS | {"sample": 0, "workers": 3})
+    model.build_vocab(SENTENCES)
+    assert model.train(output="out.vec", resume=True)[0] == 3 * 3000
+    assert (KeyedVectors.load_word2vec_format("out.vec").vectors == model.wv.vectors).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"resume": False}, "go on with --resume"),
+        ({"window": 4}, "window was 5 and is 4"),
+        ({"sentences": SENTENCES[1:]}, "the corpus was 3,000 words .* and is 2,990 words"),
+        ({"sentences": [SENTENCES[0], *SENTENCES[:0:-1]]}, "the corpus was"),
+        ({"sentences": [[w.upper() for w in s] for s in SENTENCES]}, "the vocabulary was"),
+    ],
+)
+def test_another_run_is_refused_with_the_difference(stopping, change, message):
+    options = OPTIONS | {"sentences": SENTENCES, "output": "out", "resume": True}
+    with pytest.raises(Stop):
+        Word2Vec(checkpoint_minutes=0, **options)
+    saved = Path("out.checkpoint").read_bytes()
+    with pytest.raises(InputError, match=message):
+        Word2Vec(**options | change)
+    assert Path("out.checkpoint").read_bytes() == saved
+
+
+def test_sigterm_saves_first_and_then_reaches_its_handler(tmp_path):
+    class Signal(CallbackAny2Vec):
+        def on_train_begin(self, model):
+            self.sent = False
+
+        def on_epoch_begin(self, model):
+            if not self.sent:
+                self.sent = signal.raise_signal(signal.SIGTERM) is None
+
+    seen = []
+    before = signal.signal(signal.SIGTERM, lambda *_: seen.extend(tmp_path.iterdir()))
+    try:
+        model = Word2Vec(SENTENCES, output=tmp_path / "out", callbacks=[Signal()], **OPTIONS)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert seen == [tmp_path / "out.checkpoint"]
+    assert (model.wv.vectors == Word2Vec(SENTENCES, **OPTIONS).wv.vectors).all()
+
+
+def test_the_output_cannot_be_the_corpus(tmp_path):
+    (tmp_path / "text").write_text("a b\n" * 9)
+    with pytest.raises(InputError, match="part of the corpus"):
+        Word2Vec(corpus_file=tmp_path / "text", output=tmp_path / "text")

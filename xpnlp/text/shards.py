@@ -1,0 +1,55 @@
+"""Dealing a corpus out among the ranks of a job, so that each word goes to exactly one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+from xpnlp.errors import InputError
+from xpnlp.ranks import Ranks
+from xpnlp.text.sources import STANDARD_INPUT, read_text
+from xpnlp.text.tokenizers import Tokenizer
+
+_FILES_PER_RANK = 8  # A file too large to be one of this many is split.
+
+
+def check_shareable(files: Iterable[str], ranks: Ranks) -> None:
+    for file in files if ranks.size > 1 else ():
+        if file == STANDARD_INPUT or not Path(file).is_file():
+            raise InputError(f"{file} is a pipe, which only one rank could read; name a file")
+
+
+def own_blocks(
+    files: Sequence[str], encoding: str, tokenizer: Tokenizer, ranks: Ranks
+) -> Iterator[str]:
+    """This rank's text. Small files go whole to one rank each. Of the others, every rank decodes
+    all and keeps a part of each block, which works for any compression and encoding."""
+    whole, split = _deal(files, ranks) if ranks.size > 1 else (files, [])
+
+    def blocks(names: Sequence[str]) -> Iterator[str]:
+        return tokenizer.blocks(
+            chain.from_iterable(chain(read_text(name, encoding), "\n") for name in names)
+        )
+
+    yield from blocks(whole)
+    for block in blocks(split) if split else ():
+        start, stop = (
+            tokenizer.break_near(block, len(block) * part // ranks.size)
+            for part in (ranks.rank, ranks.rank + 1)
+        )
+        yield block[start:stop] + "\n"
+
+
+def _deal(files: Sequence[str], ranks: Ranks) -> tuple[list[str], list[str]]:
+    check_shareable(files, ranks)
+    sizes = [Path(file).stat().st_size for file in files]
+    ranks.check_agreement({"the corpus": f"{sum(sizes):,} bytes in {len(files)} files"})
+    largest = sum(sizes) / (_FILES_PER_RANK * ranks.size)
+    loads, whole, split = [0] * ranks.size, [], []
+    for file, size in zip(files, sizes, strict=True):
+        if size > largest:
+            split.append(file)
+            continue
+        taker = loads.index(min(loads))
+        loads[taker] += size
+        whole += [file] * (taker == ranks.rank)
+    return whole, split

@@ -1,0 +1,89 @@
+"""Merging what several ranks have learned about the same rows.
+
+Training pulls a row toward a resting point: fast along the few directions in which the other
+table's rows are long, and slowly along the rest. After a pull of strength x, it has come
+1 - exp(-x) of the way. Where the ranks have each come all the way, the sum of their moves
+overshoots, and their mean is right. Where they have barely begun, the sum is right, and the mean
+throws work away. So each direction of each row gets the weight that turns the sum into the move
+that one rank would have made with all the pull.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xpnlp.backend import Array, HostArray, namespace_of, on_host, to_host
+from xpnlp.ranks import Ranks
+
+SLOPE = 0.14  # Of the sigmoid, at a typical score.
+_DIRECTIONS = 16
+_SAMPLE = 1024
+_ITERATIONS = 4
+_CPU_FLOATS, _GPU_FLOATS = 1 << 17, 1 << 26  # Merged at once. A CPU's stay in its cache.
+
+
+class Landscape(NamedTuple):
+    directions: Array  # (size, directions): orthonormal, the steepest first.
+    curvatures: Array  # (directions + 1,): along each of those, and along any other.
+
+
+def merge_weights(pull: Array, movers: Array) -> Array:
+    """For the sum of the moves of so many ranks, which shared that much pull between them."""
+    xp = namespace_of(pull)
+    return xp.expm1(-pull) / (movers * xp.expm1(-pull / movers))
+
+
+class SharedTable:
+    """A table that this rank trains, beside its rows as all ranks last agreed on them."""
+
+    def __init__(self, ranks: Ranks, table: Array, size: int, touches: HostArray) -> None:
+        """`touches` is how many windows of a round are expected to touch each row."""
+        self.ranks, self.xp = ranks, namespace_of(table)
+        order = np.argsort(-touches, kind="stable")
+        self.table, self.order = table[:, :size], self.xp.asarray(order)
+        self.agreed = self.table[self.order]  # The busiest first.
+        # The sum of the learning rates of this rank's updates, since each row was last merged.
+        self.effort = self.xp.zeros(len(order), dtype=np.float32)
+        self._rising = touches[order[::-1]]
+        shares = np.cumsum(touches[order]) / touches.sum()
+        self._sample = self.xp.asarray(shares.searchsorted((np.arange(_SAMPLE) + 0.5) / _SAMPLE))
+
+    def rows_touched(self, least: float) -> int:
+        """How many rows a round is expected to touch at least so often."""
+        return len(self._rising) - int(self._rising.searchsorted(least))
+
+    def landscape(self) -> Landscape:
+        """What this table is to the other: its rows' principal axes, by orthogonal iteration."""
+        rows = to_host(self.agreed[self._sample])
+        size = rows.shape[1]
+        shape = size, min(_DIRECTIONS, size)
+        directions = np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
+        for _ in range(_ITERATIONS):
+            directions = np.linalg.qr(rows.T @ (rows @ directions)).Q
+        squares = np.square(rows @ directions).sum(axis=0)
+        rest = max(np.vdot(rows, rows) - squares.sum(), 0) / max(size - len(squares), 1)
+        curvatures = np.append(squares, rest).astype(np.float32) * (SLOPE / _SAMPLE)
+        return Landscape(self.xp.asarray(directions), self.xp.asarray(curvatures))
+
+    def merge(self, count: int, landscape: Landscape) -> None:
+        """Merge those of the `count` busiest rows that any rank has changed."""
+        xp, (directions, curvatures) = self.xp, landscape
+        effort = self.effort[self.order[:count]]
+        self.effort[self.order[:count]] = 0
+        sums = xp.stack([effort, effort * effort])
+        self.ranks.add_up(sums)
+        changed = xp.flatnonzero(sums[0])
+        step = (_CPU_FLOATS if on_host(sums) else _GPU_FLOATS) // len(directions)
+        for start in range(0, len(changed), step):
+            places = changed[start : start + step]
+            rows, agreed = self.order[places], self.agreed[places]
+            moved = self.table[rows]
+            moved -= agreed
+            self.ranks.add_up(moved)
+            total, squares = sums[:, places, None]
+            movers = (total * total + 1e-30) / (squares + 1e-30)  # 1 if only one rank had the word.
+            weights = merge_weights(total * curvatures + 1e-12, movers)
+            agreed += ((moved @ directions) * (weights[:, :-1] - weights[:, -1:])) @ directions.T
+            moved *= weights[:, -1:]
+            agreed += moved
+            self.table[rows] = self.agreed[places] = agreed
