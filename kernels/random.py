@@ -27,6 +27,7 @@ def below(bits: Array, limit: int) -> Array:
 def derive_key(*numbers: int) -> np.uint64:
     """The key of one stream of draws, from a seed, an epoch and a position, say."""
     key = np.uint64(0)
-    for number in numbers:
-        key = random_bits(key, np.array([(number + 1) % 2**64], dtype=np.uint64))[0]
+    with np.errstate(over="ignore"):
+        for number in numbers:
+            key = random_bits(key, np.uint64((number + 1) % 2**64))
     return key

@@ -70,12 +70,14 @@ def load(path: PathLike, names: Sequence[str] | None = None, mmap: str | None = 
             header = _read_header(path, file.metadata() or {})
             checksums = header["checksums"]
             wanted = [name for name in checksums if names is None or name in names]
-            mapped = _map_matrices(plain) if mmap else {}
+            mapped = _map_matrices(plain)
             tensors = {n: mapped[n] if n in mapped else file.get_tensor(n) for n in wanted}
+            if not mmap:  # NumPy's copy takes huge pages, so it is faster than safetensors'.
+                tensors |= {n: mapped[n].copy() for n in wanted if n in mapped}
     except (SafetensorError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is damaged, or is not an xpnlp file ({error})") from None
     for name, tensor in tensors.items():
-        if name not in mapped and _checksum(tensor) != checksums[name]:
+        if not (mmap and name in mapped) and _checksum(tensor) != checksums[name]:
             raise InputError(f"{path} is damaged: the checksum of its {name} is wrong")
     return Saved(header["kind"], header["settings"], tensors)
 
@@ -98,12 +100,16 @@ def is_native(head: bytes) -> bool:
 
 def pack_keys(keys: Sequence[str | int]) -> dict[str, HostArray]:
     """A vocabulary as tensors, since a safetensors header is capped at 100 MB."""
-    spellings = [str(key).encode("utf-8", "surrogatepass") for key in keys]
-    return {
-        "key_bytes": np.frombuffer(b"".join(spellings), dtype=np.uint8),
-        "key_offsets": np.cumsum([0, *map(len, spellings)], dtype=np.int64),
-        "key_is_integer": np.array([not isinstance(key, str) for key in keys], dtype=np.uint8),
-    }
+    is_integer = np.zeros(len(keys), dtype=np.uint8)
+    words: Any = keys
+    if set(map(type, keys)) - {str}:
+        is_integer[:], words = [not isinstance(key, str) for key in keys], list(map(str, keys))
+    text = "".join(words)
+    spellings = words if text.isascii() else (w.encode("utf-8", "surrogatepass") for w in words)
+    offsets = np.zeros(len(keys) + 1, dtype=np.int64)
+    np.cumsum(np.fromiter(map(len, spellings), dtype=np.int64), out=offsets[1:])
+    data = np.frombuffer(text.encode("utf-8", "surrogatepass"), dtype=np.uint8)
+    return {"key_bytes": data, "key_offsets": offsets, "key_is_integer": is_integer}
 
 
 def unpack_keys(tensors: Mapping[str, HostArray]) -> list[str | int]:

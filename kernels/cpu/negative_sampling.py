@@ -16,9 +16,11 @@ from xpnlp.kernels.cpu.logistic import logistic_loss
 from xpnlp.kernels.cpu.memory import Pointer, advance, pointer, prefetch_to_write
 from xpnlp.kernels.cpu.rows import aligned_zeros, panel_width
 from xpnlp.kernels.cpu.simd import (
+    HAS_AVX512,
     LANES,
     Floats,
     add_products,
+    keep_rolled,
     lane_numbers,
     lane_sum,
     load,
@@ -30,7 +32,8 @@ from xpnlp.kernels.cpu.simd import (
 )
 from xpnlp.kernels.windows import Lanes, Rate, StepShape, Windows
 
-_LOOK_AHEAD = 2  # Windows between the prefetch of a row and its use.
+# Windows between the prefetch of a row and its use. Sooner, and another thread may take it back.
+_LOOK_AHEAD = 2 if HAS_AVX512 else 1
 
 
 class _Rows(NamedTuple):
@@ -76,8 +79,10 @@ def _score(inputs: _Rows, targets: _Rows, width: int, panel: Floats, products: P
     nothing = zeros(LANES)
     for column in range(0, width, size_of(panel)):
         for c in range(inputs.size):
+            keep_rolled()
             row = load(inputs.table, inputs.starts[c] + column, panel)
             for t in range(targets.size):
+                keep_rolled()
                 pair = (t * inputs.size + c) * LANES
                 sums = load(products, pair, nothing) if column else nothing
                 target = load(targets.table, targets.starts[t] + column, panel)
@@ -89,6 +94,7 @@ def _errors(products: Pointer, positives: int, pairs: int, alpha: float, errors:
     """errors = alpha * (label - sigmoid(score)); the first pairs are true. Returns the loss."""
     total = zeros(LANES)
     for pair in range(0, pairs, LANES):
+        keep_rolled()
         sign = where_less(lane_numbers(), positives - pair, 1, -1)
         loss, slope = logistic_loss(sign * row_sums(products, pair * LANES))
         store(errors, pair, sign * alpha * slope)
@@ -99,6 +105,7 @@ def _errors(products: Pointer, positives: int, pairs: int, alpha: float, errors:
 @inlined
 def _add_weighted(total: Floats, rows: _Rows, column: int, weights: Pointer, step: int) -> Floats:
     for j in range(rows.size):
+        keep_rolled()
         total += weights[j * step] * load(rows.table, rows.starts[j] + column, total)
     return total
 
@@ -110,9 +117,11 @@ def _backward(
     """Move the targets, and leave the move of each input in `changes`."""
     for column in range(0, width, size_of(panel)):
         for c in range(inputs.size):
+            keep_rolled()
             change = _add_weighted(panel, targets, column, advance(errors, c), inputs.size)
             store(changes, c * width + column, change)
         for t in range(targets.size):
+            keep_rolled()
             start = targets.starts[t] + column
             row = load(targets.table, start, panel)
             row = _add_weighted(row, inputs, column, advance(errors, t * inputs.size), 1)
@@ -140,6 +149,7 @@ def _list_targets(centre: int, noise: Pointer, negative: int, width: int, starts
     starts[0] = centre * width
     size = 1
     for k in range(negative):
+        keep_rolled()
         starts[size] = noise[k] * width
         size += noise[k] != centre
     return size
@@ -182,6 +192,7 @@ def _compile(skip_gram: bool, cbow_mean: bool, width: int) -> Callable[..., floa
             ahead = min(i + _LOOK_AHEAD, end - 1)
             _prefetch_row(w_out, words[ahead], width)
             for k in range(negative):
+                keep_rolled()
                 _prefetch_row(w_out, negatives[noise_set[ahead], k], width)
             # A word is a context about a radius before it is the centre.
             _prefetch_row(w_in, words[min(ahead + part // 2, end - 1)], width)
@@ -193,6 +204,7 @@ def _compile(skip_gram: bool, cbow_mean: bool, width: int) -> Callable[..., floa
                 if skip_gram:
                     size = min(part, contexts - done)
                     for c in range(size):
+                        keep_rolled()
                         place = left + done + c
                         starts[c] = words[place + (place >= i)] * width
                     inputs = _Rows(w_in, starts, size)
@@ -201,6 +213,7 @@ def _compile(skip_gram: bool, cbow_mean: bool, width: int) -> Callable[..., floa
                     for column in range(0, width, panel_size):
                         total = panel
                         for place in range(left, left + size):
+                            keep_rolled()
                             total += load(w_in, words[place + (place >= i)] * width + column, panel)
                         store(hidden, column, total * (1 / size) if cbow_mean else total)
                     inputs = _Rows(hidden, starts, 1)
@@ -213,6 +226,7 @@ def _compile(skip_gram: bool, cbow_mean: bool, width: int) -> Callable[..., floa
                 _backward(inputs, targets, width, panel, errors, changes)
                 share = 1.0 if cbow_mean else 1 / size
                 for c in range(size):
+                    keep_rolled()
                     place = left + done + c
                     word = words[place + (place >= i)]
                     change = advance(changes, c * width if skip_gram else 0)

@@ -4,9 +4,9 @@ import numpy as np
 
 from xpnlp.backend import HostArray
 from xpnlp.kernels.cpu.memory import CACHE_LINE
-from xpnlp.kernels.cpu.simd import LANES
+from xpnlp.kernels.cpu.simd import HAS_AVX512, LANES
 
-_MAX_PANEL = 10 * LANES
+_MAX_PANEL = (10 if HAS_AVX512 else 7) * LANES  # AVX2 has 16 registers, of half a cache line.
 
 
 def padded_width(size: int) -> int:

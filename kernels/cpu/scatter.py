@@ -13,7 +13,7 @@ from xpnlp.threads import available_cores, run_shares
 
 _BYTES_PER_THREAD = 1 << 22  # Less than this is added sooner than a thread starts.
 _SAMPLE = 1024
-_LOOK_AHEAD = 16
+_LOOK_AHEAD = 8
 
 
 def scatter_add(table: HostArray, ids: HostArray, rows: HostArray) -> None:
@@ -21,9 +21,11 @@ def scatter_add(table: HostArray, ids: HostArray, rows: HostArray) -> None:
     if threads < 2:
         _add_range(table, ids, rows, 0, len(table))
         return
-    # Word ids are far from uniform, so the ranges are cut at quantiles of a sample.
+    # Word ids are far from uniform, so the ranges are cut at quantiles of a sample. A row that is
+    # rare there costs double, since it has to come from memory.
     threads = min(threads, available_cores())
     sample = np.sort(ids[:: max(1, len(ids) // _SAMPLE)])
+    sample = sample.repeat(1 + (np.diff(sample, prepend=-1) > 0))
     cuts = [0, *(int(sample[len(sample) * k // threads]) for k in range(1, threads)), len(table)]
     run_shares(lambda k: _add_range(table, ids, rows, cuts[k], cuts[k + 1]), threads)
 

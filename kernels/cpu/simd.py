@@ -11,10 +11,13 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
 Floats: TypeAlias = Any
 
+FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+HAS_AVX512 = "+avx512f" in FEATURES
 LANES = 16  # One cache line, and one AVX-512 register.
 INT32 = ir.IntType(32)
 INTEGERS = ir.VectorType(INT32, LANES)
@@ -99,6 +102,17 @@ _define_operator("fadd", operator.add, operator.iadd)
 _define_operator("fsub", operator.sub)
 _define_operator("fmul", operator.mul)
 _define_operator("fdiv", operator.truediv)
+
+
+@intrinsic
+def keep_rolled(_: Any) -> Any:
+    """Stops LLVM from unrolling the loop around it, which would spill a row out of its registers
+    and add branches that cannot be predicted. LLVM leaves a loop with a call in it alone."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+
+    return types.void(), build
 
 
 @intrinsic(prefer_literal=True)

@@ -5,11 +5,12 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from xpnlp.kernels.cpu.simd import (
+    FEATURES,
     FUSE,
+    HAS_AVX512,
     INT32,
     INTEGERS,
     LANES,
@@ -21,12 +22,11 @@ from xpnlp.kernels.cpu.simd import (
     shuffle,
 )
 
-_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 # Intel has the bfloat16 instruction too, but at no more than float32's rate. Only AMD has SSE4a.
-HAS_FAST_BFLOAT16 = "+avx512bf16" in _FEATURES and "+sse4a" in _FEATURES
+HAS_FAST_BFLOAT16 = "+avx512bf16" in FEATURES and "+sse4a" in FEATURES
 # The sums take 24 of the 32 registers of AVX-512 or NEON, and 12 of the 16 of AVX2.
 TILE_ROWS = 6
-TILE_COLUMNS = 4 * LANES if "+avx512f" in _FEATURES else LANES
+TILE_COLUMNS = 4 * LANES if HAS_AVX512 else LANES
 
 
 def _outer_product(add_product: Any) -> Any:

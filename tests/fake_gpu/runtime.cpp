@@ -11,12 +11,14 @@
 #include <ucontext.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
 #include <deque>
 #include <map>
 #include <random>
+#include <unordered_map>
 #include <vector>
 
 namespace {
@@ -32,7 +34,9 @@ constexpr const char* ACCESS_NAMES[] = {"read", "read", "write", "atomic add"};
 // Who last touched a word. Blocks count from 1, and `phase` counts the block's barriers.
 struct Visit { uint32_t block = 0, phase = 0; uint16_t thread = 0; bool several = false; };
 struct Word { Visit last[ACCESS_KINDS]; };
-struct Region { char* start; size_t bytes; bool shared; std::vector<Word> words; };
+constexpr size_t PAGE = 256;
+using Page = std::array<Word, PAGE>;  // Made when first touched, so an array may be huge.
+struct Region { char* start; size_t bytes; bool shared; std::unordered_map<size_t, Page> pages; };
 
 struct Fiber {
     std::vector<char> stack = std::vector<char>(STACK_BYTES);
@@ -150,7 +154,9 @@ void check(const void* address, size_t bytes, Access access, size_t alignment = 
     for (Region& region : regions) {
         if (at < region.start || at + bytes > region.start + region.bytes) continue;
         const size_t first = (at - region.start) / 4, end = (at + bytes - region.start + 3) / 4;
-        for (size_t word = first; word < end; ++word) visit(region.words[word], access, region.shared);
+        for (size_t word = first; word < end; ++word) {
+            visit(region.pages[word / PAGE][word % PAGE], access, region.shared);
+        }
         return;
     }
     if (size_t(at - (char*)arguments) < argument_count * sizeof(void*)) return;
@@ -159,7 +165,7 @@ void check(const void* address, size_t bytes, Access access, size_t alignment = 
 }
 
 void add_region(char* start, size_t bytes, bool shared) {
-    regions.push_back({start, bytes, shared, std::vector<Word>((bytes + 3) / 4)});
+    regions.push_back({start, bytes, shared, {}});
 }
 
 template <typename T>

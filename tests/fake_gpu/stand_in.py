@@ -21,7 +21,8 @@ _UPLOADING = {"asarray", "array"}
 
 @dataclass
 class Counts:
-    launches: int = 0
+    launches: int = 0  # Of our own kernels.
+    operations: int = 0  # Of CuPy's that compute or copy. Each is a launch or two.
     syncs: int = 0
     uploads: int = 0
     float64_results: int = 0  # Of more than one number.
@@ -47,6 +48,17 @@ def _wrap(value):
     return tuple(map(_wrap, value)) if isinstance(value, tuple) else value
 
 
+def _counted(name, result, inputs):
+    """A view, a question about shapes or types, and `empty` cost the device nothing."""
+    is_array = isinstance(result, np.ndarray | np.generic)
+    is_view = is_array and any(
+        isinstance(x, np.ndarray) and np.may_share_memory(x, result) for x in inputs
+    )
+    writes = name in ("fill", "at", "setitem", "gemm") or name.startswith("__i")
+    counts.operations += writes or (is_array and not is_view and not name.startswith("empty"))
+    return _wrap(result)
+
+
 class _Function:
     def __init__(self, function, name, real):
         self._function, self._name, self._real = function, name, real
@@ -60,7 +72,9 @@ class _Function:
             args = (np.array(_unwrap(args[0], host_allowed=True)).view(), *args[1:])
             return _wrap(self._function(*args, **options))
         options = {name: _unwrap(value) for name, value in options.items()}
-        return _wrap(self._function(*_unwrap(args), **options))
+        result = self._function(*_unwrap(args), **options)
+        owner = getattr(self._function, "__self__", None)
+        return _counted(self._name, result, [owner, *_unwrap(args)])
 
     def __getattr__(self, name):  # Such as add.at
         return _Function(getattr(self._function, name), name, getattr(self._real, name))
@@ -93,10 +107,11 @@ class DeviceArray:
         return _unwrap(index)
 
     def __getitem__(self, index):
-        return _wrap(self._array[self._index(index)])
+        return _counted("getitem", self._array[self._index(index)], [self._array])
 
     def __setitem__(self, index, value):
         self._array[self._index(index)] = _unwrap(value)
+        _counted("setitem", None, [])
 
     def __len__(self):
         return len(self._array)
@@ -104,7 +119,7 @@ class DeviceArray:
 
 def _forward(name):
     def method(self, *others):
-        return _wrap(getattr(self._array, name)(*_unwrap(others)))
+        return _counted(name, getattr(self._array, name)(*_unwrap(others)), [])
 
     setattr(DeviceArray, name, method)
 
@@ -173,6 +188,15 @@ class NcclCommunicator:
         self.world.Allreduce(self.mpi.IN_PLACE, numbers)
 
 
+def gemm(transa, transb, a, b, out, alpha=1.0, beta=0.0):
+    a, b, result = _unwrap([a, b, out])
+    assert (transa, transb) == ("N", "N") and a.dtype == b.dtype == result.dtype and a.size * b.size
+    result[...] = alpha * (a @ b) + (beta * result if beta else 0)
+    # CuPy copies what is contiguous in neither order.
+    counts.operations += sum(not x.flags.forc for x in (a, b, result, result))
+    return _counted("gemm", result, [])
+
+
 def modules():
     """What to put in sys.modules. The device has the shape of an H100."""
     device = SimpleNamespace(id=0, attributes={"MultiProcessorCount": 132}, mem_info=(2**36, 2**36))
@@ -196,6 +220,7 @@ def modules():
     return {
         "cupy": cupy,
         "cupy.cuda": cupy.cuda,
+        "cupy.cublas": SimpleNamespace(gemm=gemm),
         "cupyx.scipy.sparse": sparse,
         "array_api_compat.cupy": Namespace(real_namespace, host_namespace),
     }

@@ -57,7 +57,7 @@ def test_an_epoch_on_the_gpu_is_one_launch_and_a_few_waits(fake_gpu):
         fake_gpu.counts = fake_gpu.Counts()
         model.train(topic_sentences(20), epochs=epochs)
         totals.append(np.array(list(vars(fake_gpu.counts).values())))
-    launches, syncs, uploads, float64_results = totals[1] - totals[0]
+    launches, _, syncs, uploads, float64_results = totals[1] - totals[0]
     assert (launches, uploads, float64_results) == (1, 0, 0)
     assert syncs <= 5
 

@@ -45,9 +45,7 @@ def plan_lanes(
         contexts = min(contexts, shape.part)
     input_pairs = share * (contexts * (1 + shape.negative))
     output_pairs = share + noise * shape.negative
-    if (
-        shape.skip_gram or not shape.cbow_mean
-    ):  # Each context counts in full, not as part of a mean.
+    if shape.skip_gram or not shape.cbow_mean:  # Each context counts in full.
         output_pairs = output_pairs * contexts
 
     def limit(pairs: Array) -> Array:

@@ -138,7 +138,7 @@ def _read_text(
     readers = min(workers, _MAX_READERS)
 
     def scan(block: str) -> Scanned:
-        return table.scan(tokenizer.to_bytes(block))
+        return table.scan(tokenizer.spaced(block).encode("utf-8", "surrogatepass"))
 
     def encode() -> Iterator[HostArray]:
         # Threads look words up, and then this one adds the new words in the order of the text.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from xpnlp.text.sources import list_files, read_text
+from xpnlp.text.sources import list_files, read_text, split_lines
 from xpnlp.text.tokenizers import get_tokenizer
 
 _LETTERS = re.compile(r"[^\W\d]+")
@@ -30,8 +30,10 @@ class LineSentence:
 
     def __iter__(self) -> Iterator[list[str]]:
         for tokens in islice(self._lines(), self.limit):
-            step = self.max_sentence_length or len(tokens) or 1
-            yield from (tokens[start : start + step] for start in range(0, len(tokens), step))
+            if step := self.max_sentence_length:
+                yield from (tokens[start : start + step] for start in range(0, len(tokens), step))
+            elif tokens:
+                yield tokens
 
     def _lines(self) -> Iterator[list[str]]:
         tokenizer = get_tokenizer("whitespace")
@@ -43,11 +45,11 @@ class LineSentence:
         tokens: list[str] = []
         for file in list_files(self.source):
             for block in tokenizer.blocks(chain(read_text(file, "utf-8"), "\n")):
-                *whole, rest = re.split("\r\n|\r|\n", block)
+                *whole, rest = split_lines(tokenizer.spaced(block))
                 for line in whole:
-                    yield tokens + tokenizer.tokenize(line)
+                    yield tokens + line.split() if tokens else line.split()
                     tokens = []
-                tokens += tokenizer.tokenize(rest)
+                tokens += rest.split()
 
 
 def simple_preprocess(

@@ -49,6 +49,11 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[str]:
             yield from _walk(entry, seen)
 
 
+def split_lines(text: str) -> list[str]:
+    """At LF, CRLF or CR, and not at the other breaks that `str.splitlines` knows."""
+    return (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).split("\n")
+
+
 def read_text(path: str, encoding: str) -> Iterator[str]:
     """Yield a file's text in pieces. A byte-order mark overrides `encoding`."""
     check_encoding(encoding)

@@ -29,16 +29,16 @@ class Tokenizer:
     separate: Callable[[str], str]
     breaks: str | None  # A block may end after one of these. None: anywhere.
 
-    def to_bytes(self, text: str) -> bytes:
-        """UTF-8 in which only bytes up to 0x20 separate the tokens."""
+    def spaced(self, text: str) -> str:
+        """Text in which only characters up to U+0020 separate the tokens."""
         text = self.separate(text)
         if not text.isascii():
             for space in _WIDE_SPACES:
                 text = text.replace(space, " ")
-        return text.encode("utf-8", "surrogatepass")
+        return text
 
     def tokenize(self, text: str) -> list[str]:
-        return self.to_bytes(text).decode("utf-8", "surrogatepass").split()
+        return self.spaced(text).split()
 
     def blocks(self, pieces: Iterable[str]) -> Iterator[str]:
         """Regroup pieces of text into blocks of about BLOCK_CHARACTERS that split no token."""

@@ -3,12 +3,12 @@
 import csv
 import re
 from math import isfinite
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from unicodedata import normalize
 
 from xpnlp.errors import InputError
 from xpnlp.files import PathLike
-from xpnlp.text.sources import read_text
+from xpnlp.text.sources import read_text, split_lines
 
 _NO_VALUE = re.compile(r"nan|n/?a|null|none|-+|#.+", re.IGNORECASE)
 
@@ -49,22 +49,21 @@ def read_analogies(path: PathLike, encoding: str = "utf-8") -> list[Analogy]:
 
 def _read_rows(path: PathLike, encoding: str, delimiter: str | None) -> list[_Row]:
     """The fields of each line but for blank ones and # comments."""
-    numbered = enumerate(re.split("\r\n|\r|\n", "".join(read_text(str(path), encoding))), 1)
+    text = "".join(read_text(str(path), encoding))
+    numbered = enumerate(split_lines(text), 1)
     lines = {n: line for n, line in numbered if line.strip() and line.lstrip(' "')[:1] != "#"}
     if delimiter is None:
         questions = [line for line in lines.values() if not line.startswith(":")]
-        common = (
-            d for d in "\t;,|" if 2 * sum(x.count(d) >= 2 for x in questions) >= len(questions)
-        )
+        marks = [mark for mark in "\t;,|" if mark in text]
+        common = (d for d in marks if 2 * sum(x.count(d) >= 2 for x in questions) >= len(questions))
         delimiter = next(common, " ")
 
     def split(line: str) -> list[str]:
         if delimiter == " " or (delimiter == "\t" and delimiter not in line):
             return line.split()
-        quoting: Any = csv.QUOTE_NONE if line.count('"') % 2 else csv.QUOTE_MINIMAL
-        fields = next(
-            csv.reader([line], delimiter=delimiter[0], skipinitialspace=True, quoting=quoting)
-        )
+        fields = line.split(delimiter[0])
+        if '"' in line and line.count('"') % 2 == 0:
+            fields = next(csv.reader([line], delimiter=delimiter[0], skipinitialspace=True))
         return [field.strip() for field in fields if field.strip()]
 
     try:
@@ -80,7 +79,7 @@ def _read_rows(path: PathLike, encoding: str, delimiter: str | None) -> list[_Ro
 
 
 def _is_section(row: _Row) -> bool:
-    return row.fields[0].startswith(":") and len(row.fields) != 4 and _pair(row.fields) is None
+    return len(row.fields) != 4 and row.fields[0].startswith(":") and _pair(row.fields) is None
 
 
 def _number(field: str) -> float | None:
@@ -123,10 +122,10 @@ def _analogies(path: PathLike, rows: list[_Row]) -> list[Analogy]:
     starts = starts or [place for place, row in enumerate(rows) if len(row.fields) == 4]
     analogies, section = [], ""
     for row in rows[starts[0] :] if starts else []:
-        if _is_section(row):
-            section = " ".join(row.fields).lstrip(": ")
-        elif len(row.fields) == 4:
+        if len(row.fields) == 4:
             analogies.append(Analogy(section, tuple(row.fields)))
+        elif _is_section(row):
+            section = " ".join(row.fields).lstrip(": ")
         else:
             raise _unexpected(path, row, "four words")
     if not analogies:

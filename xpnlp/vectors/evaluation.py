@@ -1,6 +1,7 @@
 """Scoring vectors on similarity and analogy benchmarks, by gensim's rules."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -66,8 +67,8 @@ def _row_finder(
 ) -> Callable[[str], int | None]:
     """Of words that differ only in case, the first, which is the most frequent, stands for all."""
     fold, keys = _folding(case_insensitive), wv.index_to_key[:restrict_vocab]
-    rows = {fold(str(keys[row])): row for row in reversed(range(len(keys)))}
-    return lambda word: rows.get(fold(word))
+    rows = dict(zip(map(fold, map(str, keys[::-1])), range(len(keys))[::-1], strict=True))
+    return cache(lambda word: rows.get(fold(word)))
 
 
 def pair_cosines(

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from xpnlp.backend import HostArray, get_namespace
+from xpnlp.backend import HostArray, get_namespace, to_host
 from xpnlp.checks import Key, checked_number
 from xpnlp.errors import InputError
 from xpnlp.vectors.search import Search, best_first
@@ -41,7 +41,7 @@ class QueryableVectors(VectorTable):
 
     @property
     def norms(self) -> HostArray:
-        return np.linalg.norm(self.vectors, axis=1)
+        return to_host(self.fill_norms().norms)
 
     def init_sims(self, replace: bool = False) -> None:
         """gensim's older name for `fill_norms` or, with `replace`, `unit_normalize_all`."""
@@ -80,8 +80,9 @@ class QueryableVectors(VectorTable):
     def _best(self, scores: HostArray, asked: set[int], topn: int | None, rows: range) -> Any:
         if topn is None:
             return scores
-        best = [i for i in best_first(scores, topn + len(asked)) if rows[i] not in asked]
-        return [(self.index_to_key[rows[i]], float(scores[i])) for i in best[: max(topn, 0)]]
+        best, keys = best_first(scores, topn + len(asked)), self.index_to_key
+        found = zip((best + rows.start).tolist(), scores[best].tolist(), strict=True)
+        return [(keys[row], score) for row, score in found if row not in asked][: max(topn, 0)]
 
     def most_similar_batch(
         self,
@@ -107,11 +108,16 @@ class QueryableVectors(VectorTable):
     def _query(self, positive: Any, negative: Any) -> tuple[HostArray, set[int]]:
         """The unit vector to search for, and the rows of the keys in it."""
         weighted = _weighted(positive, 1.0) + _weighted(negative, -1.0)
-        if not weighted:
+        terms, weights = [term for term, _ in weighted], [weight for _, weight in weighted]
+        asked = self._asked(terms)
+        if weights == [1]:
+            return unit(self._as_vector(terms[0])), asked
+        return self.get_mean_vector(terms, weights, True, True, ignore_missing=False), asked
+
+    def _asked(self, terms: Sequence[Any]) -> set[int]:
+        if not terms:
             raise InputError("a query needs a word or a vector")
-        terms, weights = zip(*weighted, strict=True)
-        query = self.get_mean_vector(terms, weights, post_normalize=True, ignore_missing=False)
-        return query, {self.get_index(term) for term in terms if isinstance(term, KEY_TYPES)}
+        return {self.get_index(term) for term in terms if isinstance(term, KEY_TYPES)}
 
     def _rows(self, keys: Iterable[Key]) -> HostArray:
         return np.array([self.get_index(key) for key in _listed(keys)], dtype=np.int64)
@@ -162,18 +168,19 @@ class QueryableVectors(VectorTable):
         restrict_vocab: int | None = None,
     ) -> Any:
         """Levy and Goldberg's 3CosMul: the terms' similarities multiply and divide."""
-        _, asked = self._query(positive, negative)
         above = _terms(positive)
-        terms = [self._as_vector(term, norm=True) for term in above + _terms(negative)]
-        cosines = self.fill_norms().cosines(np.stack(terms), slice(restrict_vocab or None))
-        shifted = (1 + cosines) / 2
+        terms = above + _terms(negative)
+        asked, vectors = self._asked(terms), [self._as_vector(term, norm=True) for term in terms]
+        shifted = self.fill_norms().cosines(np.array(vectors), slice(restrict_vocab or None))
+        shifted += 1
+        shifted *= 0.5
         scores = shifted[: len(above)].prod(axis=0) / (shifted[len(above) :].prod(axis=0) + 1e-6)
         return self._best(scores, asked, topn, range(len(scores)))
 
     def _as_vector(self, term: Any, norm: bool = False) -> HostArray:
         if isinstance(term, KEY_TYPES):
             return self.get_vector(term, norm)
-        return self.get_mean_vector([np.asarray(term)])
+        return self.checked_vector(term)
 
     def similarity(self, w1: Key, w2: Key) -> float:
         """The cosine of two words' vectors, or 0 if one of them is zero."""
@@ -190,8 +197,10 @@ class QueryableVectors(VectorTable):
 
     def distances(self, word_or_vector: Any, other_words: Iterable[Key] = ()) -> HostArray:
         """1 less the cosine with each of `other_words`, or with every key if there are none."""
-        among = _listed(other_words) or None
-        return 1 - self.most_similar([self._as_vector(word_or_vector)], topn=None, among=among)
+        vector = unit(self._as_vector(word_or_vector))
+        if among := _listed(other_words):
+            return 1 - unit(self[among]) @ vector
+        return 1 - self.fill_norms().cosines(vector[None], slice(None))[0]
 
     def closer_than(self, key1: Key, key2: Key) -> list[Key]:
         distances = self.distances(key1)
@@ -209,8 +218,10 @@ class QueryableVectors(VectorTable):
     def doesnt_match(self, words: Iterable[Key]) -> Key:
         """The known word that is furthest from the mean of them all."""
         known = [word for word in words if word in self]
-        cosines = unit(self[known]) @ self.get_mean_vector(known)
-        return known[int(cosines.argmin())]
+        if not known:
+            raise InputError("none of the words is in the vocabulary")
+        vectors = unit(self[known])
+        return known[int((vectors @ vectors.sum(axis=0)).argmin())]
 
 
 def _listed(items: Any) -> list[Any]:

@@ -7,6 +7,7 @@ from xpnlp.backend import Array, HostArray, Namespace, to_host
 _TILE_SCORES = 1 << 23  # Cosines in memory at once.
 _MAX_QUERIES = 1024
 _GROUP = 32
+_FEW_QUERIES = 4
 
 
 class Search:
@@ -17,7 +18,9 @@ class Search:
         self.vectors = xp.asarray(vectors)
         step = max(1, _TILE_SCORES // vectors.shape[1])  # CuPy's einsum squares a copy first.
         tiles = (self.vectors[start : start + step] for start in range(0, len(vectors) + 1, step))
-        norms = xp.sqrt(xp.concat([xp.einsum("ij,ij->i", tile, tile) for tile in tiles]))
+        self.norms = norms = xp.sqrt(
+            xp.concat([xp.einsum("ij,ij->i", tile, tile) for tile in tiles])
+        )
         self.inverse_norms = 1 / xp.where(norms > 0, norms, xp.ones_like(norms))
 
     def cosines(self, queries: HostArray, rows: slice | HostArray) -> HostArray:
@@ -29,7 +32,12 @@ class Search:
         vectors, scales = self.vectors[index], self.inverse_norms[index]
         if len(queries) > vectors.shape[1]:  # Scale whichever is smaller.
             return queries @ (vectors * scales[:, None]).T
-        products = queries @ vectors.T
+        if len(queries) <= _FEW_QUERIES:  # BLAS would pack the whole table for a matrix product.
+            products = self.xp.empty((len(queries), len(vectors)), dtype=vectors.dtype)
+            for place in range(len(queries)):
+                products[place] = vectors @ queries[place]
+        else:
+            products = queries @ vectors.T
         products *= scales
         return products
 
@@ -95,16 +103,13 @@ def _candidates(xp: Namespace, scores: Array, count: int) -> Array:
     return xp.concat([members, xp.broadcast_to(odd, (rows, len(odd)))], axis=1)
 
 
-def best_first(scores: HostArray, count: int) -> list[int]:
+def best_first(scores: HostArray, count: int) -> HostArray:
     """The places of the `count` highest scores, highest first."""
-    if count <= 0:
-        return []
-    groups = len(scores) // _GROUP
-    floor = -np.inf
-    if (
-        groups >= count
-    ):  # The maxima of `count` groups are `count` scores, so the best reach theirs.
-        maxima = scores[: groups * _GROUP].reshape(_GROUP, groups).max(axis=0)
-        floor = np.partition(maxima, groups - count)[groups - count]
-    top = np.flatnonzero(scores >= floor)
-    return top[np.argsort(-scores[top], kind="stable")[:count]].tolist()
+    if count <= 0 or not len(scores):
+        return np.empty(0, dtype=np.intp)
+    groups, highs = len(scores) // _GROUP, scores
+    if groups >= 8 * count:  # The best scores reach the maxima of the best `count` groups.
+        highs = scores[: groups * _GROUP].reshape(_GROUP, groups).max(axis=0)
+    cut = max(len(highs) - count, 0)
+    top = (scores >= np.partition(highs, cut)[cut]).nonzero()[0]
+    return top[(-scores[top]).argsort(kind="stable")[:count]]

@@ -1,6 +1,7 @@
 """A table of vectors that is looked up by key."""
 
 from collections.abc import Iterable, Sequence
+from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ class VectorTable:
     @property
     def counts(self) -> HostArray:
         """0 where a count is not known, as after a script has replaced the keys."""
-        if len(self._counts) != len(self):
+        if len(self._counts) != len(self.index_to_key):
             self._counts = np.zeros(len(self), dtype=np.int64)
         return self._counts
 
@@ -53,7 +54,7 @@ class VectorTable:
     def __getitem__(self, key_or_keys: Key | Iterable[Key]) -> HostArray:
         if isinstance(key_or_keys, KEY_TYPES):
             return self.get_vector(key_or_keys)
-        return self.vectors[[self.get_index(key) for key in key_or_keys]]
+        return self.vectors.take([self.get_index(key) for key in key_or_keys], axis=0)
 
     def __setitem__(self, keys: Key | Sequence[Key], weights: Any) -> None:
         self.add_vectors(keys, weights, replace=True)
@@ -84,12 +85,18 @@ class VectorTable:
         vector.setflags(write=False)
         return vector
 
+    def checked_vector(self, vector: Any) -> HostArray:
+        vector = np.asarray(vector, dtype=np.float32)
+        if vector.shape != (self.vector_size,):
+            raise InputError(f"a vector has shape {vector.shape}, expected {(self.vector_size,)}")
+        return vector
+
     def get_normed_vectors(self) -> HostArray:
         return unit(self.vectors)
 
     def get_vecattr(self, key: Key, attr: str) -> int:
         check_choice("attr", attr, ["count"])
-        return int(self.counts[self.get_index(key)])
+        return self.counts.item(self.get_index(key))
 
     def set_vecattr(self, key: Key, attr: str, val: int) -> None:
         check_choice("attr", attr, ["count"])
@@ -107,21 +114,23 @@ class VectorTable:
         ignore_missing: bool = True,
     ) -> HostArray:
         """The weighted mean of keys' vectors. A vector given in place of a key is used as it is."""
-        weights = np.ones(len(keys)) if weights is None else weights
-        if len(keys) == 0 or len(keys) != len(weights):
+        if len(keys) == 0 or (weights is not None and len(keys) != len(weights)):
             raise InputError(f"a mean needs words, and a weight for each; there are {len(keys)}")
-        total, weight_sum = np.zeros(self.vector_size, dtype=np.float32), 0.0
-        for key, weight in zip(keys, weights, strict=True):
+        weights = np.ones(len(keys), np.float32) if weights is None else np.float32(weights)
+        rows, places, given = [], [], []
+        for place, key in enumerate(keys):
             if isinstance(key, np.ndarray):
-                if key.shape != total.shape:
-                    raise InputError(f"a vector has shape {key.shape}, expected {total.shape}")
-                total += weight * key
-            elif ignore_missing and key not in self:
-                continue
-            else:
-                total += weight * self.get_vector(key, norm=pre_normalize)
-            weight_sum += abs(float(weight))
-        return unit(total) if post_normalize else total / (weight_sum or 1)
+                given.append(place)
+            elif (row := self.get_index(key, -1 if ignore_missing else None)) >= 0:
+                rows.append(row)
+                places.append(place)
+        vectors = self.vectors.take(rows, axis=0)
+        vectors = unit(vectors) if pre_normalize and rows else vectors
+        if given:
+            vectors = np.concatenate([vectors, [self.checked_vector(keys[k]) for k in given]])
+        weights = weights if len(places) == len(keys) else weights[places + given]
+        total = weights @ vectors
+        return unit(total) if post_normalize else total / (float(np.abs(weights).sum()) or 1)
 
     def add_vectors(
         self, keys: Key | Iterable[Key], weights: Any, *, replace: bool = False
@@ -195,5 +204,8 @@ class VectorTable:
 
 def unit(vectors: HostArray) -> HostArray:
     """Scale the last axis to length 1. A zero vector stays zero."""
+    if vectors.ndim == 1:
+        return vectors / (sqrt(vectors.dot(vectors)) or 1)
     norms = np.sqrt(np.vecdot(vectors, vectors))[..., None]
-    return vectors / (norms + (norms == 0))
+    norms[norms == 0] = 1
+    return vectors / norms

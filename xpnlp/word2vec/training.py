@@ -128,7 +128,7 @@ class Trainer:
 
         self.active: slice | HostArray = slice(None)  # The rows that the working copies hold.
         noise = unigrams.noise
-        draws = 2 * len(ids) * settings.epochs * settings.negative // NOISE_REUSE + _SPARE_DRAWS
+        draws = len(ids) * settings.epochs * settings.negative // NOISE_REUSE + _SPARE_DRAWS
         if self.is_within_reach(draws + len(rows), len(noise)):
             generator = np.random.default_rng([settings.seed, run])
             self.active, rows, noise = unigrams.within_reach(rows, draws, generator)
@@ -201,7 +201,8 @@ class Trainer:
         return tally.position == len(self.stretches)
 
     def jobs(self, epoch: Epoch) -> list[Job]:
-        count = len(self.stretches)
+        if (count := len(self.stretches)) == 1:
+            return [Job(0, epoch.first_alpha, epoch.last_alpha)]
         order = np.random.default_rng([self.settings.seed, epoch.number]).permutation(count)
         alphas = pairwise(np.linspace(epoch.first_alpha, epoch.last_alpha, count + 1).tolist())
         return [Job(stretch, *ends) for stretch, ends in zip(order.tolist(), alphas, strict=True)]
