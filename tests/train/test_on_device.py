@@ -2,6 +2,7 @@
 
 import pytest
 
+from bench import launches
 from xpnlp import LanguageModel, Seq2Seq
 from xpnlp.train import Trainer
 
@@ -42,3 +43,12 @@ def test_a_step_has_no_sync_and_no_float64(fake_gpu, monkeypatch, kind, options)
         assert model.translate("a b", beam=2) == on_cpu.translate("a b", beam=2)
     else:
         assert model.generate("a", 5, seed=0) == on_cpu.generate("a", 5, seed=0)
+
+
+def test_a_time_step_of_an_lstm_takes_two_launches_each_way(fake_gpu):
+    short, long = (
+        launches.count_step(LanguageModel, {"preset": "book", "time_steps": steps})
+        for steps in (5, 6)
+    )
+    assert (long.launches - short.launches, long.operations - short.operations) == (2, 2)
+    assert long.uploads == short.uploads

@@ -1,5 +1,6 @@
 """Matrix products, and the sums that go with them in a backward."""
 
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -42,6 +43,9 @@ def add_matmul(total: Array, a: Array, b: Factor) -> None:
         total, a, b = total.T, _matrix(b).T, a.T
     if _suits_kernel(a, b, total):
         cpu.multiply(_with_lines(a), _with_lines(b), total, total, in_bfloat16.get())
+    elif not on_host(a) and total.dtype == a.dtype == b.dtype == FLOAT32 and a.size * b.size:
+        # One launch, and no array for the product. A recurrent layer does this at every step.
+        import_module("cupy.cublas").gemm("N", "N", a, b, total, beta=1.0)
     else:
         total += a @ _matrix(b)
 
