@@ -1,4 +1,4 @@
-"""`python -m bench [options]` runs the suite and writes bench.json and bench.md."""
+"""`python -m bench [options]` runs the suite and writes bench.json, bench.md and bench.svg."""
 
 import argparse
 import os

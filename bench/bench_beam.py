@@ -1,4 +1,4 @@
-"""Beam search with one trained Transformer, against PyTorch and CTranslate2."""
+"""Translating with a trained model: a Transformer against PyTorch and CTranslate2, and an LSTM."""
 
 from pathlib import Path
 
@@ -26,12 +26,26 @@ def translator(
     return saved, [tidy(line.split("\t")[0]) for line in read_lines(text, "utf-8")][:1000]
 
 
+@pytest.fixture(scope="module")
+def dates(tmp_path_factory: pytest.TempPathFactory) -> tuple[Path, list[str]]:
+    saved = tmp_path_factory.mktemp("dates") / "model"
+    pairs = sequence_inputs.write_dates(saved.with_name("pairs"))
+    Seq2Seq.train(pairs, output=saved, preset="book-attention", epochs=1)
+    return saved, [line.split("\t")[0] for line in read_lines(pairs, "utf-8")]
+
+
 @pytest.mark.parametrize("runner", ["numpy", "cupy", "torch", "torch-gpu", "ctranslate2"])
+@pytest.mark.parametrize("count", [1, 1000])
 def test_beam(
-    case: Case, request: pytest.FixtureRequest, workers: int, tmp_path: Path, runner: str
+    case: Case,
+    request: pytest.FixtureRequest,
+    workers: int,
+    tmp_path: Path,
+    count: int,
+    runner: str,
 ) -> None:
     is_ours = runner in ("numpy", "cupy")
-    case.start("beam search", runner, needs=None if is_ours else runner.removesuffix("-gpu"))
+    case.start("beam search" + ", one sentence" * (count == 1), runner)
     saved, lines = request.getfixturevalue("translator")
     model = Seq2Seq.load(saved, runner if is_ours else "numpy", workers)
     if runner == "ctranslate2":
@@ -42,4 +56,14 @@ def test_beam(
         translate = model.translate
     # The peer must really be running the same model.
     assert sum(map(str.__eq__, translate(lines[:100]), model.translate(lines[:100]))) >= 80
-    case.time(lambda: translate(lines), rounds=3)
+    case.time(lambda: translate(lines[:count]), rounds=3 if count > 1 else 50)
+
+
+@pytest.mark.parametrize("runner", ["numpy", "cupy"])
+@pytest.mark.parametrize("count", [1, 1000])
+def test_recurrent(
+    case: Case, dates: tuple[Path, list[str]], workers: int, count: int, runner: str
+) -> None:
+    case.start(f"translate {count} dates with the attention LSTM", runner)
+    model = Seq2Seq.load(dates[0], runner, workers)
+    case.time_calls(lambda: model.translate(dates[1][:count]))

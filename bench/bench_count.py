@@ -49,7 +49,7 @@ def _with_scikit_learn(corpus: Path) -> KeyedVectors:
 @pytest.mark.parametrize("runner", ["numpy", "cupy", "scikit-learn"])
 def test_count(case: Case, inputs: Inputs, runner: str) -> None:
     is_peer = runner == "scikit-learn"
-    case.start("count, PPMI and SVD", runner, needs="sklearn" if is_peer else None)
+    case.start("count, PPMI and SVD", runner)
     results = []
 
     def run() -> None:

@@ -12,46 +12,44 @@ import pytest
 import xpnlp
 from bench import sequence_inputs
 from bench.case import Case, run_process
+from xpnlp.kernels.cpu.simd import FEATURES
 from xpnlp.lm.scoring import static_batches
 from xpnlp.lm.streams import encode_stream
 from xpnlp.text.running import tidy_parts
 from xpnlp.train.text_model import TextModel
 
 RUNNERS = ["numpy", "cupy", "torch", "torch-gpu"]
+HAS_BFLOAT16 = "+avx512bf16" in FEATURES or "+bf16" in FEATURES
 PUBLISHED = {"embedding_size": 128, "hidden_size": 256, "layers": 4, "heads": 4, "dropout": 0.3}
 PUBLISHED |= {"tokenizer": "whitespace", "batch_tokens": 4096, "lr": 0.005, "warmup": 100}
-# The class, its peer, the text, the steps to time, and the settings.
-MODELS: dict[str, tuple[str, str, Any, int, dict[str, Any]]] = {
-    "lstm_1x100": (
-        "LanguageModel",
-        "LanguageModel",
-        sequence_inputs.write_text,
-        55,
-        {"preset": "book"},
-    ),
-    "lstm_2x650": (
-        "LanguageModel",
-        "LanguageModel",
-        sequence_inputs.write_text,
-        15,
-        {"preset": "book-better"},
-    ),
+_TEXT, _PAIRS = (
+    ("LanguageModel", sequence_inputs.write_text),
+    ("Seq2Seq", sequence_inputs.write_captions),
+)
+_GPT = {"preset": "transformer", "tokenizer": "whitespace", "embedding_size": 256, "dropout": 0.1}
+# The class and its text, the peer, the steps to time, and the settings.
+MODELS: dict[str, tuple[tuple[str, Any], str, int, dict[str, Any]]] = {
+    "lstm_1x100": (_TEXT, "LanguageModel", 55, {"preset": "book"}),
+    "lstm_2x650": (_TEXT, "LanguageModel", 15, {"preset": "book-better"}),
+    "gru_1x100": (_TEXT, "LanguageModel", 55, {"preset": "book", "cell": "gru", "lr": 5}),
+    "rnn_1x100": (_TEXT, "LanguageModel", 55, {"preset": "book", "cell": "rnn", "lr": 1}),
+    "transformer_lm": (_TEXT, "TransformerLM", 10, _GPT | {"batch_size": 16}),
     "attention_lstm": (
-        "Seq2Seq",
+        ("Seq2Seq", sequence_inputs.write_dates),
         "AttentionLSTM",
-        sequence_inputs.write_dates,
         40,
         {"preset": "book-attention"},
     ),
-    "transformer": ("Seq2Seq", "Transformer", sequence_inputs.write_captions, 10, PUBLISHED),
+    "transformer": (_PAIRS, "Transformer", 10, PUBLISHED),
 }
+COMPILED = "lstm_1x100", "lstm_2x650", "transformer_lm", "transformer"
 
 
 class Setup:
     """A model as `train` would start it, its batches, and the jobs that time it."""
 
     def __init__(self, name: str, precision: str, workers: int, folder: Path) -> None:
-        self.kind, self.peer, write, self.steps, options = MODELS[name]
+        (self.kind, write), self.peer, self.steps, options = MODELS[name]
         self.text, self.folder, self.workers = write(folder / "text"), folder, workers
         valid = ["w1 w2"] if self.kind == "LanguageModel" else [("w1", "w1")]
         self.options = options | {"precision": precision, "workers": workers, "valid": valid}
@@ -81,7 +79,7 @@ class Setup:
             np.savez(self.folder / "arrays.npz", **arrays, **self.model.parameters.by_name())
             job |= {"arrays": str(self.folder / "arrays.npz"), "batches": len(batches)}
             job |= {"model": self.peer, "words": len(self.model.lexicon)}
-            job |= {"settings": asdict(self.model.settings)}
+            job |= {"settings": asdict(self.model.settings), "compile": "compile" in runner}
             module, job["device"] = "bench.torch_job", "cuda" if runner.endswith("gpu") else "cpu"
         else:
             self.model.save(self.folder / "model")
@@ -90,13 +88,22 @@ class Setup:
         runs = []
         case.time(lambda: runs.append(run_process(["-m", module, json.dumps(job)])), rounds=1)
         case.facts.update(runs[0][0], peak_mb=runs[0][1])
+        if self.peer != "AttentionLSTM":  # Whose sources are much longer than its targets.
+            case.facts["flops"] = (
+                (6 if task == "train" else 2) * self.products() * runs[0][0]["tokens"]
+            )
+
+    def products(self) -> int:
+        """The weights that each token is multiplied by."""
+        params, is_tied = (
+            self.model.parameters.params,
+            self.model.settings.tied or self.kind == "Seq2Seq",
+        )
+        lookup = 0 if is_tied else len(self.model.lexicon) * self.model.settings.embedding_size
+        return sum(p.data.size for p in params.values() if p.data.ndim == 2) - lookup
 
 
-def _start(case: Case, title: str, runner: str) -> None:
-    case.start(title, runner, needs="torch" if runner.startswith("torch") else None)
-
-
-@pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.parametrize("runner", [*RUNNERS, "torch.compile", "torch.compile-gpu"])
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("name", MODELS)
 def test_step(
@@ -104,16 +111,20 @@ def test_step(
 ) -> None:
     if runner == "cupy" and precision != "float32":
         pytest.skip("products on a GPU are always float32")
-    _start(case, f"train {name}, {precision}", runner)
+    if precision != "float32" and not runner.endswith("gpu") and not HAS_BFLOAT16:
+        pytest.skip("this processor has no bfloat16")
+    if "compile" in runner and (name not in COMPILED or precision != "float32"):
+        pytest.skip("compiling takes minutes, so only some cases have it")
+    case.start(f"train {name}, {precision}", runner)
     setup = Setup(name, precision, workers, tmp_path)
     setup.run(case, runner, "train", setup.training_batches())
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
 @pytest.mark.parametrize("task", ["score", "generate"])
-@pytest.mark.parametrize("name", ["lstm_1x100", "lstm_2x650"])
+@pytest.mark.parametrize("name", ["lstm_1x100", "lstm_2x650", "transformer_lm"])
 def test_use(case: Case, workers: int, tmp_path: Path, name: str, task: str, runner: str) -> None:
-    _start(case, f"{task} {name}", runner)
+    case.start(f"{task} {name}", runner)
     setup = Setup(name, "float32", workers, tmp_path)
     ids = encode_stream(setup.model.lexicon, tidy_parts(setup.text, "utf-8"), lambda _: None)
     batches = [batch.inputs for batch in static_batches(setup.model.network, ids)]

@@ -7,11 +7,13 @@ from typing import Any
 
 import pytest
 
+from bench import chart
 from bench.case import Case
 from bench.inputs import Inputs
 from bench.table import render
 from xpnlp.checks import checked_workers
 from xpnlp.cli.info import describe_machine
+from xpnlp.errors import MissingExtraError
 
 _TABLE = pytest.StashKey[str]()
 
@@ -23,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--seeds", type=int, default=1, help="runs of each training case to average")
     parser.addoption("--translator", type=Path, help="a pre-norm Transformer for beam search")
     parser.addoption("--sentences", type=Path, help="the lines that it translates")
-    parser.addoption("--table", type=Path, help="also write the table to this Markdown file")
+    parser.addoption("--table", type=Path, help="also write the table here, and a chart beside it")
 
 
 @pytest.fixture(scope="session")
@@ -41,10 +43,14 @@ def case(benchmark: Any) -> Case:
     return Case(benchmark)
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    items.sort(key=lambda item: not item.name.startswith("test_limit"))
+
+
 def pytest_benchmark_update_machine_info(config: pytest.Config, machine_info: Any) -> None:
     machine_info.pop("node", None)
     machine_info["xpnlp"] = facts = describe_machine("numpy")
-    for peer in ("gensim", "torch", "scikit-learn", "ctranslate2"):
+    for peer in ("gensim", "fasttext", "torch", "scikit-learn", "ctranslate2", "mpi4py", "mpich"):
         with suppress(PackageNotFoundError):
             facts["versions"][peer] = version(peer)
 
@@ -53,6 +59,8 @@ def pytest_benchmark_update_json(config: pytest.Config, output_json: Any) -> Non
     config.stash[_TABLE] = render(output_json)
     if config.option.table:
         config.option.table.write_text(config.stash[_TABLE], encoding="utf-8")
+        with suppress(MissingExtraError):
+            chart.draw(output_json, config.option.table.with_suffix(".svg"))
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:

@@ -37,7 +37,15 @@ def _steps(data: Path | None, out: Path) -> dict[str, list[str]]:
             ]
         # Inside CuPy's memory pool, an overrun would land in memory that is allocated.
         steps[f"compute-sanitizer {tool}"] = [*command, *PYTEST, *KERNEL_TESTS, "--no-gpu-pool"]
-    bench = [sys.executable, "-m", "bench", f"--out={out}", "--seeds=3", "-k", "cupy or gpu"]
+    bench = [
+        sys.executable,
+        "-m",
+        "bench",
+        f"--out={out}",
+        "--seeds=3",
+        "-k",
+        "(cupy or gpu) and not compile and not scaling",
+    ]
     if data:
         corpora = [*data.glob("corpus.*"), *data.glob("enwiki/*")]
         if not corpora:

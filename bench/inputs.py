@@ -16,6 +16,7 @@ class Inputs:
     name: str
     corpus: Path  # One plain UTF-8 file, which is all that gensim's corpus_file mode reads.
     sample: Path  # Its first lines, to warm the kernels up on.
+    tenth: Path  # Its first tenth, for the cases that would keep a peer busy too long.
     eval_dir: Path | None
     workers: int
     seeds: int
@@ -33,6 +34,9 @@ class Inputs:
                 file.writelines(words.separate(sotu.raw(name)) + "\n" for name in sotu.fileids())
         with corpus.open(encoding="utf-8") as file:
             sample.write_text(file.read(300_000), encoding="utf-8")
+        with corpus.open(encoding="utf-8") as file:
+            lines = file.readlines(corpus.stat().st_size // 10)
+            (tenth := folder / "tenth.txt").write_text("".join(lines), encoding="utf-8")
         name = options.corpus.name if options.corpus else "State of the Union"
         workers = options.workers if options.workers > 0 else available_cores()
-        return cls(name, corpus, sample, options.eval_dir, workers, options.seeds, folder)
+        return cls(name, corpus, sample, tenth, options.eval_dir, workers, options.seeds, folder)

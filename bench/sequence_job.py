@@ -5,9 +5,11 @@ import sys
 from contextlib import suppress
 from time import perf_counter
 from typing import Any
+from unittest.mock import patch
 
 import xpnlp
 from xpnlp.progress import Progress
+from xpnlp.train import Trainer
 
 
 class _Enough(Exception):
@@ -21,11 +23,18 @@ def train(job: dict[str, Any]) -> dict[str, Any]:
     def watch(state: Progress) -> None:
         if state.stage == "validated":
             marks.append((perf_counter(), state))
-        if len(marks) == 2:
+
+    validate = Trainer._validate
+
+    def validate_twice(trainer: Trainer) -> None:
+        validate(trainer)
+        if len(trainer.history) == 2:  # On every rank, though only the first is watched.
             raise _Enough
 
-    with suppress(_Enough):
+    with suppress(_Enough), patch.object(Trainer, "_validate", validate_twice):
         getattr(xpnlp, job["kind"]).train(job["text"], progress=watch, **job["options"])
+    if not marks:
+        sys.exit()
     (started, first), (ended, second) = marks
     return {"seconds": ended - started, "tokens": second.words - first.words, "loss": second.loss}
 

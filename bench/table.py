@@ -7,20 +7,37 @@ from typing import Any, TypeAlias
 from bench.quality import equal_quality
 
 Facts: TypeAlias = dict[str, Any]
+Cases: TypeAlias = dict[str, dict[str, Facts]]
 
-_COLUMNS = "Case", "CPU", "GPU", "Peer", "Ratio", "Quality", "Peak memory"
+LIMITS = {"flops": "limit of products", "bytes": "limit of memory"}
+OURS = {"numpy": "CPU", "cupy": "GPU"}
+
+_COLUMNS = "Case", "CPU", "GPU", "Peers", "Share of limit", "Quality", "Peak MB"
+_CACHE_BYTES = 5e7  # Less than this may never reach memory.
 _NOT_RUN = "not run"
 
 
-def render(report: dict[str, Any]) -> str:
-    cases: dict[str, dict[str, Facts]] = defaultdict(dict)
+def cases_of(report: dict[str, Any]) -> Cases:
+    """Each case's runners. A job on one rank is the peer of the same job on more."""
+    cases: Cases = defaultdict(dict)
+    alone = {}
     for result in report["benchmarks"]:
         facts = {"seconds": result["stats"]["median"], **result["extra_info"]}
-        cases[facts["case"]][facts["runner"]] = facts
-    machine = report["machine_info"]["xpnlp"]
+        job, is_scaled, _ = facts["case"].partition(" ranks: ")
+        if facts.get("scales"):
+            alone[job] = {facts["runner"]: facts}
+        else:
+            cases[facts["case"]] |= {facts["runner"]: facts} | (
+                alone.get(job, {}) if is_scaled else {}
+            )
+    return cases
+
+
+def render(report: dict[str, Any]) -> str:
+    cases, machine = cases_of(report), report["machine_info"]["xpnlp"]
     every = [facts for runs in cases.values() for facts in runs.values()]
     corpora = {f"{f['corpus']}, {f['workers']} threads" for f in every if "corpus" in f}
-    rows = [_COLUMNS, ["---"] * len(_COLUMNS), *(_row(*case) for case in cases.items())]
+    rows = [_COLUMNS, ["---"] * len(_COLUMNS), *(_row(name, cases) for name in cases)]
     lines = [
         f"CPU: {machine['cpu']}, {machine['threads']} cores. GPU: {machine['gpu'] or 'none'}.",
         *(f"Corpus: {corpus}." for corpus in corpora),
@@ -30,50 +47,57 @@ def render(report: dict[str, Any]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _row(name: str, runs: dict[str, Facts]) -> list[str]:
-    ours = {"CPU": runs.get("numpy"), "GPU": runs.get("cupy")}
-    peers = {runner: facts for runner, facts in runs.items() if runner not in ("numpy", "cupy")}
-    present = {label: facts for label, facts in ours.items() if facts}
-    # Each side is held to the fastest peer on its own kind of device, if there is one.
-    rivals = {label: _fastest(peers, label == "GPU") or _fastest(peers, False) for label in present}
+def speed_up(ours: Facts, peer: Facts) -> float:
+    return peer["seconds"] / peer.get("tokens", 1) / (ours["seconds"] / ours.get("tokens", 1))
 
-    ratios = [
-        f"{label} {_cost(rival) / _cost(present[label]):.1f}x"
-        for label, rival in rivals.items()
-        if rival
-    ]
+
+def _row(name: str, cases: Cases) -> list[str]:
+    runs = cases[name]
+    ours = {runner: runs[runner] for runner in OURS if runner in runs}
+    peers = {runner: facts for runner, facts in runs.items() if runner not in OURS}
+    compared = []
+    for runner, facts in peers.items():
+        rival = ours.get("cupy" if runner.endswith("-gpu") else "numpy")
+        ratio = f" ({speed_up(rival, facts):.1f}x)" if rival and _speed(rival) != "diverges" else ""
+        compared.append(f"{runner} {_speed(facts)}{ratio}")
+
     scores = []
-    for label, facts in (present | peers).items():
+    for runner, facts in (ours | peers).items():
+        label = OURS.get(runner, runner)
         if facts.get("quality"):
-            rival = rivals.get(label)
-            equal = rival and equal_quality(facts["quality"], rival["quality"])
-            verdict = "" if not rival else " (equal)" if equal else " (LOWER)"
+            rivals = cases.get(facts.get("quality_of", name), {})
+            standard = (rivals.get("gensim") or rivals.get("scikit-learn") or {}).get("quality")
+            verdict = ""
+            if standard and runner in OURS:
+                verdict = " (equal)" if equal_quality(facts["quality"], standard) else " (LOWER)"
             scores.append(f"{label} {mean(facts['quality'].values()):.3f}{verdict}")
         elif "loss" in facts:
             scores.append(f"{label} loss {facts['loss']:.3f}")
-    memory = [
-        f"{k} {f['peak_mb']:.0f} MB" for k, f in (present | peers).items() if f.get("peak_mb")
-    ]
-    return [
-        name,
-        *(_speed(facts) if facts else _NOT_RUN for facts in ours.values()),
-        "; ".join(f"{runner} {_speed(facts)}" for runner, facts in peers.items()) or _NOT_RUN,
-        *(", ".join(parts) for parts in (ratios, scores, memory)),
-    ]
+    shares = filter(None, (_share(runner, facts, cases) for runner, facts in ours.items()))
+    memory = [f"{OURS.get(r, r)} {f['peak_mb']:.0f}" for r, f in runs.items() if f.get("peak_mb")]
+    speeds = [_speed(ours[runner]) if runner in ours else _NOT_RUN for runner in OURS]
+    return [name, *speeds, "; ".join(compared), *map(", ".join, (shares, scores, memory))]
 
 
-def _fastest(peers: dict[str, Facts], on_gpu: bool) -> Facts | None:
-    matching = [facts for runner, facts in peers.items() if runner.endswith("-gpu") == on_gpu]
-    return min(matching, key=_cost, default=None)
-
-
-def _cost(facts: Facts) -> float:
-    return facts["seconds"] / facts.get("tokens", 1)
+def _share(runner: str, facts: Facts, cases: Cases) -> str | None:
+    for kind, name in LIMITS.items():
+        limit = cases.get(name, {}).get(runner)
+        if limit and limit is not facts and facts.get(kind, 0) > _CACHE_BYTES * (kind == "bytes"):
+            share = facts[kind] / facts["seconds"] / (limit[kind] / limit["seconds"])
+            return f"{OURS[runner]} {share:.0%} {name.removeprefix('limit ')}"
+    return None
 
 
 def _speed(facts: Facts) -> str:
-    seconds = facts["seconds"]
+    seconds, remark = facts["seconds"], facts.get("remark")
+    if remark == "diverges":
+        return remark
+    for kind, unit in ("flops", "GFLOP/s"), ("bytes", "GB/s"):
+        if facts["case"] == LIMITS[kind]:
+            return f"{facts[kind] / seconds / 1e9:.0f} {unit}"
     if "tokens" in facts:
         return f"{facts['tokens'] / seconds:,.0f} tokens/s"
-    time = f"{seconds:.3g} s" if seconds >= 0.1 else f"{seconds * 1e3:.3g} ms"
-    return f"{time} ({facts['words'] / seconds / 1e6:.3g}M words/s)" if "words" in facts else time
+    if "words" in facts:
+        return f"{facts['words'] / seconds / 1e6:.3g}M words/s" + f", {remark}" * bool(remark)
+    unit, scale = ("s", 1) if seconds >= 0.1 else ("ms", 1e3) if seconds >= 1e-4 else ("µs", 1e6)
+    return f"{seconds * scale:.3g} {unit}"

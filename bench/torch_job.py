@@ -36,7 +36,13 @@ def train(job: dict[str, Any], model: Any, batches: list[list[torch.Tensor]]) ->
     warming = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / max(settings["warmup"], 1), 1)
     )
-    for half in (batches[: len(batches) // 2], batches[len(batches) // 2 :]):
+    halves = [batches[: len(batches) // 2], batches[len(batches) // 2 :]]
+    if job["compile"]:  # A first pass, with no step, compiles for every shape that will come.
+        model = torch.compile(model)
+        for batch in batches:
+            model(*(x.to(device) for x in batch)).backward()
+        optimizer.zero_grad()
+    for half in halves:
         started, total, tokens = perf_counter(), 0.0, 0
         for batch in half:
             with torch.autocast(device, torch.bfloat16, settings["precision"] == "bfloat16"):

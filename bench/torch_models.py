@@ -169,7 +169,7 @@ class Transformer(_Translator):
 
         yield "embedding.embedding.weight", self.embedding.weight, np.asarray
         yield "output.affine.bias", self.output.bias, np.asarray
-        for side, stack in ("encoder", self.encoder), ("decoder", self.decoder):
+        for side, stack in self.stacks().items():
             if stack.norm:
                 yield from norm(f"{side}.norm.layers.0", stack.norm)
             for depth, layer in enumerate(stack.layers):
@@ -183,6 +183,9 @@ class Transformer(_Translator):
                 yield from norm(f"{name}.feed.norm", getattr(layer, "norm3", layer.norm2))
                 yield from _linear(f"{name}.feed.inner.layers.0", layer.linear1)
                 yield from _linear(f"{name}.feed.inner.layers.2", layer.linear2)
+
+    def stacks(self) -> dict[str, Any]:
+        return {"encoder": self.encoder, "decoder": self.decoder}
 
     def embed(self, ids: torch.Tensor, first: int = 0) -> torch.Tensor:
         xs = self.embedding(ids.clamp(min=0)) * self.embedding.embedding_dim**0.5
@@ -200,4 +203,27 @@ class Transformer(_Translator):
         return self.output(hs[targets >= 0])
 
 
-MODELS = {model.__name__: model for model in (LanguageModel, AttentionLSTM, Transformer)}
+class TransformerLM(Transformer):
+    """The encoder of a translator, made causal. Ids are (time, batch)."""
+
+    def __init__(self, words: int, settings: dict[str, Any]) -> None:
+        super().__init__(words, settings | {"smoothing": 0.0})
+        self.decoder, self.context, self.state = None, settings["time_steps"], None
+
+    def stacks(self) -> dict[str, Any]:
+        return {"blocks": self.encoder}
+
+    def scores(self, ids: torch.Tensor) -> torch.Tensor:
+        """Outside training, earlier ids are read again as far as the context has room."""
+        new = len(ids)
+        if not self.training:
+            ids = ids if self.state is None else torch.cat([self.state, ids])[-self.context :]
+            self.state = ids
+        causal = nn.Transformer.generate_square_subsequent_mask(len(ids), ids.device)
+        hs = self.encoder(self.embed(ids.T), causal, is_causal=True)
+        return self.output(hs.transpose(0, 1)[-new:])
+
+    forward = LanguageModel.forward
+
+
+MODELS = {m.__name__: m for m in (LanguageModel, AttentionLSTM, Transformer, TransformerLM)}

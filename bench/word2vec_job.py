@@ -27,19 +27,72 @@ def run(
     """Without an output, the run stops after the vocabulary."""
     word2vec = word2vec_class(runner)
     if warm_up:
-        word2vec(corpus_file=warm_up, **{**options, "epochs": 1, "min_count": 1})
+        word2vec(corpus_file=warm_up, **{**options, "epochs": 1, "min_count": 1, "alpha": 1e-3})
     model = word2vec(**options)
     started = perf_counter()
     model.build_vocab(corpus_file=corpus)
-    read = perf_counter()
+    read, summed = perf_counter(), _bytes_summed(model)
     words = model.corpus_total_words
     if output:
         model.train(corpus_file=corpus, total_words=words, epochs=model.epochs)
-    trained = perf_counter()
+    times = {"read": read - started, "train": perf_counter() - read}
     if output:
         model.wv.save_word2vec_format(output, binary=output.endswith(".bin"))
-    return {"read": read - started, "train": trained - read, "words": words, "epochs": model.epochs}
+    facts = {"words": words, "epochs": model.epochs}
+    return times | facts | {"bytes_summed": _bytes_summed(model) - summed}
+
+
+def _bytes_summed(model: Any) -> int:
+    return model._ranks.bytes_summed if getattr(model, "distributed", False) else 0
+
+
+def run_fasttext(corpus: str, options: dict[str, Any], output: str, **_: Any) -> dict[str, float]:
+    """Without subwords, at gensim's settings but for its own learning rate.
+
+    It reads the vocabulary inside its training call, so a call of no epochs is subtracted.
+    """
+    import fasttext
+
+    settings = {"minn": 0, "maxn": 0, "bucket": 0, "t": 1e-3, "verbose": 0}
+    settings |= {"model": "skipgram" if options["sg"] else "cbow", "thread": options["workers"]}
+    settings |= {"dim": options.get("vector_size", 100), "neg": options.get("negative", 5)}
+    seconds = []
+    for epochs in (0, 5):
+        started = perf_counter()
+        model = fasttext.train_unsupervised(corpus, epoch=epochs, seed=options["seed"], **settings)
+        seconds.append(perf_counter() - started)
+    with open(output, "wb") as file:  # noqa: PTH123
+        file.write(f"{len(model.words)} {settings['dim']}\n".encode())
+        for word, vector in zip(model.words, model.get_input_matrix(), strict=True):
+            file.write(word.encode() + b" " + vector.tobytes())
+    with open(corpus, encoding="utf-8") as lines:  # noqa: PTH123
+        words = sum(len(line.split()) for line in lines)
+    return {"train": seconds[1] - seconds[0], "words": words, "epochs": 5}
+
+
+def run_on_ranks(rule: str | None, **job: Any) -> None:
+    """Rank 0 prints. If training diverges, whichever rank sees it says so and ends the job."""
+    from xpnlp.errors import DivergenceError
+    from xpnlp.ranks import ranks_for
+    from xpnlp.word2vec import merging
+
+    ranks = ranks_for(distributed=True)
+    if rule:
+        weight = 1 / ranks.size if rule == "mean" else 1
+        merging.merge_weights = lambda pull, _: 0 * pull + weight
+    try:
+        result = run(**job)
+    except DivergenceError:
+        print(json.dumps({"diverged": True}))
+        ranks.end_job("diverged", status=0)
+    if ranks.is_first:
+        print(json.dumps(result))
 
 
 if __name__ == "__main__":
-    print(json.dumps(run(**json.loads(sys.argv[1]))))
+    job = json.loads(sys.argv[1])
+    rule = job.pop("rule", None)
+    if job["options"].get("distributed"):
+        run_on_ranks(rule, **job)
+    else:
+        print(json.dumps((run_fasttext if job["runner"] == "fasttext" else run)(**job)))
