@@ -38,7 +38,7 @@ def _device(runner: str, workers: int) -> tuple[Any, op_cases.Upload, Callable[[
 @pytest.mark.parametrize("runner", ["numpy", "cupy"])
 @pytest.mark.parametrize("kind", LIMITS)
 def test_limit(case: Case, workers: int, kind: str, runner: str) -> None:
-    """The best of BLAS's large products, and of copies that no cache holds."""
+    """The best of BLAS's large products, and of passes over more than any cache holds."""
     case.start(LIMITS[kind], runner)
     xp, _, wait = _device(runner, workers)
     if kind == "flops":
@@ -47,10 +47,10 @@ def test_limit(case: Case, workers: int, kind: str, runner: str) -> None:
         case.facts["flops"] = 2 * 3000**3
     else:
         threads = workers if runner == "numpy" else 1
-        a, b = xp.ones((2, threads, 10**8 // threads), dtype=xp.float32)
-        copy = partial(run_shares, lambda k: xp.copyto(b[k], a[k]), threads)
-        case.time(lambda: (copy(), wait()), rounds=20, warmup_rounds=1)
-        case.facts["bytes"] = a.nbytes + b.nbytes
+        a = xp.ones((threads, 2 * 10**8 // threads), dtype=xp.float32)
+        negate = partial(run_shares, lambda k: xp.negative(a[k], out=a[k]), threads)
+        case.time(lambda: (negate(), wait()), rounds=20, warmup_rounds=1)
+        case.facts["bytes"] = 2 * a.nbytes
     case.facts["seconds"] = case.benchmark.stats.stats.min
 
 

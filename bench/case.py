@@ -71,7 +71,7 @@ def run_process(arguments: Sequence[str], ranks: int = 1) -> tuple[Any, float | 
             peak = max(peak or 0, _anonymous_megabytes(child.pid)) or None
             sleep(0.01)
         output = child.communicate()[0]
-    if child.returncode:
+    if child.returncode and not output.startswith(b'{"diverged"'):
         raise subprocess.CalledProcessError(child.returncode, child.args)
     return json.JSONDecoder().raw_decode(output.decode())[0], peak
 

@@ -29,7 +29,7 @@ def as_on_an_h100() -> Iterator[list[int]]:
     """Makes Word2Vec train with the `xp` step. Yields the windows in flight of each stretch."""
     in_flight = []
 
-    class StaleTrainer(training.Trainer):
+    class StaleTrainer(training.TableTrainer):
         def __init__(self, *arguments: Any) -> None:
             super().__init__(*arguments)
             self.threads = 1
@@ -41,7 +41,7 @@ def as_on_an_h100() -> Iterator[list[int]]:
             in_flight.append(lanes.count)
             return lanes
 
-    with patch.object(model, "Trainer", StaleTrainer):
+    with patch.object(model, "TableTrainer", StaleTrainer):
         yield in_flight
 
 

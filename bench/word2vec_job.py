@@ -84,7 +84,7 @@ def run_on_ranks(rule: str | None, **job: Any) -> None:
         result = run(**job)
     except DivergenceError:
         print(json.dumps({"diverged": True}))
-        ranks.end_job("diverged", status=0)
+        ranks.end_job("diverged")
     if ranks.is_first:
         print(json.dumps(result))
 

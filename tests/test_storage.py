@@ -16,7 +16,7 @@ SAVED = storage.Saved("test", {"alpha": 0.5}, {"table": np.float32([[1, 2], [3, 
 @pytest.mark.parametrize("name", ["model", "model.gz"])
 def test_a_round_trip(tmp_path, name):
     storage.save(tmp_path / name, SAVED)
-    loaded = storage.load(tmp_path / name)
+    loaded = storage.load(tmp_path / name, ["test"])
     assert loaded[:2] == SAVED[:2]
     np.testing.assert_array_equal(loaded.tensors["table"], SAVED.tensors["table"], strict=True)
     (tmp_path / "plain").touch()
@@ -36,18 +36,18 @@ def test_no_changed_or_missing_byte_goes_unnoticed(tmp_path):
         for bad in (good[:place], good[:place] + bytes([good[place] ^ 1]) + good[place + 1 :]):
             path.write_bytes(bad)
             with pytest.raises(InputError, match=str(path)):
-                storage.load(path)
+                storage.load(path, ["test"])
 
 
 def test_a_newer_or_foreign_file_is_named_as_such(tmp_path, monkeypatch):
     save_file(SAVED.tensors, tmp_path / "foreign")
     with pytest.raises(InputError, match="xpnlp did not write it"):
-        storage.load(tmp_path / "foreign")
+        storage.load(tmp_path / "foreign", ["test"])
     with monkeypatch.context() as patch:
         patch.setattr(storage, "FORMAT_VERSION", 99)
         storage.save(tmp_path / "newer", SAVED)
     with pytest.raises(InputError, match=r"version 99.*upgrade xpnlp"):
-        storage.load(tmp_path / "newer")
+        storage.load(tmp_path / "newer", ["test"])
 
 
 def test_version_1_files_open_whole(backend):

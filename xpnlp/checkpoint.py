@@ -20,12 +20,12 @@ KIND = "checkpoint"
 
 @dataclass
 class Position:
-    """How far a run has come. In word2vec, batches are stretches and steps are windows."""
+    """How far a run has come."""
 
     epoch: int = 0
-    batch: int = 0  # The next one of this epoch.
-    step: int = 0
-    seen: int = 0  # Targets, over all epochs.
+    batch: int = 0  # The next one of this epoch. In word2vec, the next stretch or round.
+    step: int = 0  # In word2vec, the windows of the finished epochs.
+    seen: int = 0  # Targets, over all epochs. In word2vec, the windows of this one.
     seconds: float = 0.0
     loss_sum: float = 0.0  # Since the last record.
     loss_size: int = 0
@@ -78,9 +78,7 @@ class Checkpoint:
         self, identity: dict[str, Any], arrays: dict[str, Array], xp: Namespace
     ) -> tuple[Position, Any]:
         """Fills `arrays`, and returns the position and this rank's state."""
-        kind, settings, tensors = storage.load(self.path)
-        if kind != KIND:
-            raise InputError(f"{self.path} is not a checkpoint")
+        _, settings, tensors = storage.load(self.path, [KIND])
         if changes := differences(settings["identity"], identity):
             raise InputError(
                 f"{self.path} is from another run: {changes}; undo that, or delete the file"

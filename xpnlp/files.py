@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -43,11 +43,6 @@ def check_writable(path: PathLike) -> None:
     """Fail now if `replacing(path)` would fail later, before hours go into its content."""
     with _temporary_beside(path):
         pass
-
-
-def check_apart(output: PathLike, corpus: Iterable[str]) -> None:
-    if Path(output).exists() and any(Path(f).exists() and Path(f).samefile(output) for f in corpus):
-        raise InputError(f"{output} is part of the corpus; write the vectors somewhere else")
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from xpnlp.errors import TooLargeError
 from xpnlp.ranks import joined
 
 _ALWAYS_FITS = 1 << 25
+_RESERVE = 200_000_000  # For compiling kernels, for threads and for buffers.
 
 
 def require(size: int, what: str, remedy: str, on_gpu: bool = False) -> None:
@@ -38,7 +39,7 @@ def free_host_bytes() -> float:
     limits = Path("/proc/self/limits").read_text()
     for name, used in ("address space", "VmSize"), ("data size", "VmData"):
         free += [int(x) - own.get(used, 0) for x in re.findall(rf"Max {name} +(\d+)", limits)]
-    return min(free)
+    return min(free) - _RESERVE
 
 
 def _sizes_in(path: str) -> dict[str, int]:

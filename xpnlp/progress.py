@@ -21,3 +21,7 @@ class Progress:
 
 
 Watcher: TypeAlias = Callable[[Progress], None]
+
+
+def unwatched(_: Progress) -> None:
+    pass

@@ -4,6 +4,7 @@ Every method is collective: all ranks must call it, in the same order. A process
 has a `Ranks` too, whose methods do nothing, so training code has one form.
 """
 
+import atexit
 import os
 import sys
 import time
@@ -11,6 +12,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
+from math import inf, log2
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -32,6 +34,7 @@ class Ranks:
         self.size: int = world.size if world else 1
         self.is_first = self.rank == 0
         self.bytes_summed = 0
+        self._waits, self._leaver = 0, (inf, 0)  # The waits that it had done, and its rank.
         self.local_rank, self.local_size, self._on_my_cores = 0, 1, 1
         if world:
             local = world.Split_type(_mpi().COMM_TYPE_SHARED)
@@ -71,7 +74,13 @@ class Ranks:
             return
         flat = array.reshape(-1)
         for start in range(0, len(flat), _MESSAGE):
-            _wait(self.world.Iallreduce(_mpi().IN_PLACE, flat[start : start + _MESSAGE]))
+            self._wait(self.world.Iallreduce(_mpi().IN_PLACE, flat[start : start + _MESSAGE]))
+
+    def copy_first(self, array: Array) -> None:
+        """Give every rank's array the values of rank 0's."""
+        if not self.is_first:
+            array.fill(0)
+        self.add_up(array)
 
     def sums(self, *numbers: float) -> Sequence[float]:
         if self.size == 1:
@@ -82,7 +91,7 @@ class Ranks:
 
     def meet(self) -> None:
         if self.size > 1:
-            _wait(self.world.Ibarrier())
+            self._wait(self.world.Ibarrier())
 
     def gather(self, value: Value) -> list[Value]:
         self.meet()
@@ -103,15 +112,31 @@ class Ranks:
                         "every rank needs the same options, files and output folder"
                     )
 
-    def end_job(self, message: str, status: int = 1) -> NoReturn:
+    def end_job(self, message: str) -> NoReturn:
         """Not collective. Where several ranks fail at once, only the lowest lives to say so."""
-        time.sleep(np.log2(1 + self.rank))
+        time.sleep(log2(1 + self.rank))
         print(message if self.is_first else f"rank {self.rank}: {message}", file=sys.stderr)
         sys.stdout.flush()
         time.sleep(0.1)  # The launcher drops what it has not yet passed on.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI would add a message of its own.
-        self.world.Abort(status)
-        os._exit(status)
+        self.world.Abort(1)
+        os._exit(1)
+
+    def leave(self) -> None:
+        """Not collective. Tell the others, who would else wait for ever if this is too soon."""
+        if not _mpi().Is_finalized():
+            for rank in set(range(self.size)) - {self.rank}:
+                self.world.send((self._waits, self.rank), rank)
+
+    def _wait(self, request: Any) -> None:
+        """MPI's own wait would spin on a core that another rank may need, and hold up signals."""
+        while not request.Test():
+            if self.world.iprobe():
+                self._leaver = min(self._leaver, self.world.recv())
+            if self._leaver[0] <= self._waits:
+                self.end_job(f"error: rank {self._leaver[1]} left the job before its end")
+            os.sched_yield() if hasattr(os, "sched_yield") else time.sleep(0)
+        self._waits += 1
 
     @cached_property
     def _nccl(self) -> Any:
@@ -159,7 +184,8 @@ def _join() -> Ranks:
             "alone; use the mpiexec beside this Python"
         )
     ranks = Ranks(world.Dup())  # A program's own messages cannot mix with these.
-    if ranks.size > 1:  # A rank that just exited would leave the others waiting for ever.
+    if ranks.size > 1:
+        atexit.register(ranks.leave)
         sys.excepthook = lambda _, error, __: ranks.end_job(
             "".join(traceback.format_exception(error)).rstrip()
         )
@@ -169,9 +195,3 @@ def _join() -> Ranks:
 @cache
 def _mpi() -> Any:
     return import_extra("mpi4py.MPI", "mpi")
-
-
-def _wait(request: Any) -> None:
-    """MPI's own wait would spin on a core that another rank may need, and hold up signals."""
-    while not request.Test():
-        os.sched_yield() if hasattr(os, "sched_yield") else time.sleep(0)

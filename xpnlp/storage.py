@@ -31,8 +31,7 @@ class Saved(NamedTuple):
 def save(path: PathLike, saved: Saved) -> None:
     tensors = {name: np.ascontiguousarray(tensor) for name, tensor in saved.tensors.items()}
     for name, tensor in tensors.items():
-        if not all_finite(tensor):
-            raise InputError(f"{path} was not written: there is NaN or infinity in the {name}")
+        check_finite(path, tensor, name)
     header = {
         "version": FORMAT_VERSION,
         "kind": saved.kind,
@@ -58,8 +57,18 @@ def save(path: PathLike, saved: Saved) -> None:
             shutil.copyfileobj(source, output)
 
 
-def load(path: PathLike, names: Sequence[str] | None = None, mmap: str | None = None) -> Saved:
-    """Read and verify a file's settings and tensors, or only the tensors in `names`.
+def check_finite(path: PathLike, array: HostArray, name: str) -> None:
+    if not all_finite(array):
+        raise InputError(f"{path} was not written: there is NaN or infinity in the {name}")
+
+
+def load(
+    path: PathLike,
+    kinds: Sequence[str],
+    names: Sequence[str] | None = None,
+    mmap: str | None = None,
+) -> Saved:
+    """Read and verify a file of one of `kinds`: its settings, and its tensors or those in `names`.
 
     With `mmap="r"`, float32 matrices are mapped read-only instead, and are not verified.
     """
@@ -68,6 +77,11 @@ def load(path: PathLike, names: Sequence[str] | None = None, mmap: str | None = 
     try:
         with _unpacked(path) as plain, safe_open(plain, framework="numpy") as file:
             header = _read_header(path, file.metadata() or {})
+            if header["kind"] not in kinds:
+                remedy = "; use KeyedVectors.load" * (header["kind"] == "vectors")
+                raise InputError(
+                    f"{path} is of the kind {header['kind']!r}, not {kinds[0]!r}{remedy}"
+                )
             checksums = header["checksums"]
             wanted = [name for name in checksums if names is None or name in names]
             mapped = _map_matrices(plain)

@@ -20,12 +20,14 @@ from xpnlp.kernels.cpu.memory import (
 )
 from xpnlp.kernels.cpu.packing import whole_lanes
 from xpnlp.kernels.cpu.simd import (
+    HAS_AVX512,
     LANES,
     lane_max,
     lane_numbers,
     lane_sum,
     load,
     load_first,
+    size_of,
     store,
     store_first,
     where_less,
@@ -101,37 +103,35 @@ def _transpose(source: Pointer, rows: int, columns: int, target: Pointer) -> Non
 
 
 @inlined
-def _tile(
-    sums: Any, like: Any, a: Pointer, strides: Any, b: Pointer, depth: int, width: int
-) -> Any:
-    for k in range(depth):
+def _tile(sums: Any, like: Any, operands: Any, target: Pointer) -> None:
+    a, strides, b, depths, width = operands
+    for k in range(depths[0], depths[1]):
         sums = add_outer(sums, advance(a, k * strides[1]), strides[0], load(b, k * width, like))
-    return sums
+    tile = stack_floats(_WIDE_TILE)
+    store(tile, 0, sums)
+    for row in range(_ROWS):
+        store(target, row * width, load(tile, row * size_of(like), like))
 
 
 @subroutine
-def _product(a: Pointer, strides: Any, b: Pointer, sizes: Any, target: Pointer) -> None:
-    """target = a @ b, in whole tiles. `a` has any two strides, and the others are contiguous."""
+def _product(a: Pointer, strides: Any, b: Pointer, sizes: Any, target: Pointer, band: Any) -> None:
+    """target = a @ b, in whole tiles. `a` has any two strides, and the others are contiguous.
+
+    `band` skips what a causal mask hides. Row i gets the columns before i + band[0], and sums over
+    the depths from i - band[1] to before i + band[2].
+    """
     rows, depth, width = sizes
-    tile = stack_floats(_WIDE_TILE)
     for i in range(0, rows, _ROWS):
-        left = advance(a, i * strides[0])
-        for j in range(0, width, _WIDE):
-            right = advance(b, j)
-            if j + _WIDE <= width:
-                store(
-                    tile,
-                    0,
-                    _tile(zeros(_WIDE_TILE), zeros(_WIDE), left, strides, right, depth, width),
-                )
-                for row in range(_ROWS):
-                    store(target, (i + row) * width + j, load(tile, row * _WIDE, zeros(_WIDE)))
+        last, j = i + _ROWS - 1, 0
+        depths = max(i - band[1], 0), min(last + band[2], depth)
+        while j < min(last + band[0], width):
+            operands = advance(a, i * strides[0]), strides, advance(b, j), depths, width
+            if HAS_AVX512 and j + _WIDE <= width:  # AVX2 has too few registers for a wide tile.
+                _tile(zeros(_WIDE_TILE), zeros(_WIDE), operands, advance(target, i * width + j))
+                j += _WIDE
             else:
-                store(
-                    tile, 0, _tile(zeros(_TILE), zeros(LANES), left, strides, right, depth, width)
-                )
-                for row in range(_ROWS):
-                    store(target, (i + row) * width + j, load(tile, row * LANES, zeros(LANES)))
+                _tile(zeros(_TILE), zeros(LANES), operands, advance(target, i * width + j))
+                j += LANES
 
 
 @inlined
@@ -141,24 +141,25 @@ def _softmax(row: Pointer, visible: int, width: int, scale: float) -> None:
         values = where_less(lane_numbers(), visible - j, load(row, j, highs), LOWEST)
         highs = where_less(highs, values, values, highs)
     highest = lane_max(highs)
-    for j in range(0, width, LANES):
+    for j in range(0, visible, LANES):
         gaps = where_less(lane_numbers(), visible - j, (highest - load(row, j, highs)) * scale, 0)
         values = where_less(lane_numbers(), visible - j, exp_of_minus(gaps), 0)
         masses += values
         store(row, j, values)
     share = np.float32(1) / lane_sum(masses)
     for j in range(0, width, LANES):
-        store(row, j, load(row, j, highs) * share)
+        store(row, j, load(row, j, highs) * share if j < visible else zeros(LANES))
 
 
 @inlined
-def _softmax_backward(p: Pointer, dp: Pointer, width: int, scale: float) -> None:
+def _softmax_backward(p: Pointer, dp: Pointer, visible: int, width: int, scale: float) -> None:
     sums = zeros(LANES)
-    for j in range(0, width, LANES):
+    for j in range(0, visible, LANES):
         sums += load(p, j, sums) * load(dp, j, sums)
     mean = lane_sum(sums)
     for j in range(0, width, LANES):
-        store(dp, j, load(p, j, sums) * (load(dp, j, sums) - mean) * scale)
+        slope = load(p, j, sums) * (load(dp, j, sums) - mean) * scale
+        store(dp, j, slope if j < visible else zeros(LANES))
 
 
 @subroutine
@@ -178,30 +179,34 @@ def _one_head(job: _Job, sequence: int, head: int, scratch: Pointer) -> None:
     )
     p = advance(scratch, 4 * block)
     dp = advance(p, whole_lanes(m) * wide_n)
+    every = m + n + width
+    seen = n - m + 1 if job.causal else every  # By the first query. Each later one sees one more.
+    scoring, blending, back = (seen, every, every), (width, every, seen), (width, seen - 1, every)
 
     _gather(matrices[_Q], asking, m, columns, q)
     _gather(matrices[_K], asked, n, columns, k)
     _gather(matrices[_V], asked, n, columns, v)
     _transpose(k, wide_n, width, spare)
-    _product(q, (width, 1), spare, (m, size, wide_n), p)
+    _product(q, (width, 1), spare, (m, size, wide_n), p, scoring)
     for i in range(m):
-        _softmax(advance(p, i * wide_n), n - (m - 1 - i) * job.causal, wide_n, job.scale)
+        _softmax(advance(p, i * wide_n), min(seen + i, n), wide_n, job.scale)
     if not job.backward:
-        _product(p, (wide_n, 1), v, (m, n, width), spare)
+        _product(p, (wide_n, 1), v, (m, n, width), spare, blending)
         _scatter(matrices[_OUT], asking, m, columns, spare)
         return
 
     _transpose(v, wide_n, width, spare)
     dout = v
     _gather(matrices[_OUT], asking, m, columns, dout)
-    _product(dout, (width, 1), spare, (m, size, wide_n), dp)
-    _product(p, (1, wide_n), dout, (n, m, width), spare)
+    _product(dout, (width, 1), spare, (m, size, wide_n), dp, scoring)
+    _product(p, (1, wide_n), dout, (n, m, width), spare, back)
     _scatter(matrices[_DV], asked, n, columns, spare)
     for i in range(m):
-        _softmax_backward(advance(p, i * wide_n), advance(dp, i * wide_n), wide_n, job.scale)
-    _product(dp, (wide_n, 1), k, (m, n, width), spare)
+        at = i * wide_n
+        _softmax_backward(advance(p, at), advance(dp, at), min(seen + i, n), wide_n, job.scale)
+    _product(dp, (wide_n, 1), k, (m, n, width), spare, blending)
     _scatter(matrices[_DQ], asking, m, columns, spare)
-    _product(dp, (1, wide_n), q, (n, m, width), spare)
+    _product(dp, (1, wide_n), q, (n, m, width), spare, back)
     _scatter(matrices[_DK], asked, n, columns, spare)
 
 

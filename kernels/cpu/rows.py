@@ -3,7 +3,7 @@
 import numpy as np
 
 from xpnlp.backend import HostArray
-from xpnlp.kernels.cpu.memory import CACHE_LINE
+from xpnlp.kernels.cpu.buffers import untouched_zeros
 from xpnlp.kernels.cpu.simd import HAS_AVX512, LANES
 
 _MAX_PANEL = (10 if HAS_AVX512 else 7) * LANES  # AVX2 has 16 registers, of half a cache line.
@@ -21,6 +21,4 @@ def panel_width(size: int) -> int:
 
 def aligned_zeros(rows: int, width: int) -> HostArray:
     """A float32 table that starts on a cache line, so that no load straddles two."""
-    spare = np.zeros(rows * width + LANES, dtype=np.float32)
-    start = -spare.ctypes.data % CACHE_LINE // spare.itemsize
-    return spare[start : start + rows * width].reshape(rows, width)
+    return untouched_zeros(rows * width, np.float32).reshape(rows, width)

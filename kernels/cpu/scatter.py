@@ -9,7 +9,8 @@ import numpy as np
 from xpnlp.backend import HostArray
 from xpnlp.kernels.cpu.jit import kernel
 from xpnlp.kernels.cpu.memory import CACHE_LINE, advance, pointer, prefetch, prefetch_to_write
-from xpnlp.threads import available_cores, run_shares
+from xpnlp.kernels.cpu.team import team_size
+from xpnlp.threads import run_shares
 
 _BYTES_PER_THREAD = 1 << 22  # Less than this is added sooner than a thread starts.
 _SAMPLE = 1024
@@ -17,13 +18,12 @@ _LOOK_AHEAD = 8
 
 
 def scatter_add(table: HostArray, ids: HostArray, rows: HostArray) -> None:
-    threads = rows.nbytes // _BYTES_PER_THREAD
+    threads = min(rows.nbytes // _BYTES_PER_THREAD, team_size())
     if threads < 2:
         _add_range(table, ids, rows, 0, len(table))
         return
     # Word ids are far from uniform, so the ranges are cut at quantiles of a sample. A row that is
     # rare there costs double, since it has to come from memory.
-    threads = min(threads, available_cores())
     sample = np.sort(ids[:: max(1, len(ids) // _SAMPLE)])
     sample = sample.repeat(1 + (np.diff(sample, prepend=-1) > 0))
     cuts = [0, *(int(sample[len(sample) * k // threads]) for k in range(1, threads)), len(table)]

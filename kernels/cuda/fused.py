@@ -33,7 +33,7 @@ _EXPRESSIONS = {
 }
 
 
-def source_of(program: Program) -> Kernel:
+def build_kernel(program: Program) -> Kernel:
     inputs = program.arguments(MATRIX, COLUMN)
     parameters = [
         *(f"Strided* matrix{i}, long long stride{i}" for i in range(inputs + len(program.results))),
@@ -58,7 +58,7 @@ def source_of(program: Program) -> Kernel:
 @cache
 def kernel_for(program: Program) -> Callable[..., None]:
     """A function of the matrices (inputs, then outputs), the numbers and the keys."""
-    kernel = source_of(program)
+    kernel = build_kernel(program)
 
     def run(matrices: Any, numbers: Any, keys: Any) -> None:
         rows, columns = matrices[-1].shape

@@ -59,8 +59,8 @@ def test_words_cannot_steer_the_terminal_and_integers_can_be_asked_for(xpnlp):
     ("line", "message"),
     [
         ("vectors cbow nowhere.txt -o a.vec", "nowhere.txt: no such file"),
-        ("vectors cbow corpus.txt -o corpus.txt", "part of the corpus"),
-        ("vectors cbow . -o corpus.txt", "part of the corpus"),
+        ("vectors cbow corpus.txt -o corpus.txt", "is an input"),
+        ("vectors cbow . -o corpus.txt", "inside the folder"),
         ("vectors cbow corpus.txt -o a.vec --min-count 9999", "lower min_count"),
         ("vectors cbow corpus.txt -o a.vec --epochs 0", "epochs is 0"),
         ("vectors similar corpus.txt a0", "not a file of vectors"),
@@ -135,7 +135,8 @@ def test_an_interrupt_ends_quietly_and_damages_no_file(tmp_path, number):
     )
     assert (run.returncode, b"Traceback" in run.stderr) == (128 + number, False)
     assert (tmp_path / "a.vec").read_text() == "old"
-    assert len(list(tmp_path.iterdir())) == 2
+    saved = {"a.vec.checkpoint"} if number == signal.SIGTERM else set()
+    assert {path.name for path in tmp_path.iterdir()} == {"a.vec", "corpus.txt"} | saved
 
 
 def test_the_first_run_says_that_it_is_compiling_and_the_second_does_not(tmp_path, monkeypatch):

@@ -44,7 +44,7 @@ def test_convert_goes_round_every_format(xpnlp, royals):
         assert xpnlp(f"vectors convert {source} {output} --limit 4")[0] == 0
     back = KeyedVectors.load("back")
     assert dict(zip(back.index_to_key, back.vectors.tolist(), strict=True)) == ROYALS
-    assert "is the input" in xpnlp("vectors convert a.vec a.vec --limit 1")[0]
+    assert "is an input" in xpnlp("vectors convert a.vec a.vec --limit 1")[0]
 
 
 def test_the_projector_gets_one_label_for_each_row(xpnlp):

@@ -72,6 +72,19 @@ def test_an_exception_in_one_rank_ends_the_job_with_its_message(jobs):
 
 
 @pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("rank == 2 and exit(); train([['a', 'b']] * 9)", "rank 2 left the job before its end"),
+        ("train([['a', 'b']] * (9 + rank))", "give each rank all of it"),
+    ],
+)
+def test_ranks_that_part_ways_end_the_job(jobs, code, message):
+    start = "import xpnlp; rank = xpnlp.join_ranks()\n"
+    start += "train = lambda corpus: xpnlp.Word2Vec(corpus, distributed=True)\n"
+    assert message in jobs.finish(jobs.program(3, start + code), fails=True)[1]
+
+
+@pytest.mark.parametrize(
     ("line", "message"),
     [
         ("vectors cbow text.txt -o out", "2 copies of this command; add --distributed"),

@@ -39,7 +39,7 @@ FORMULAS = {
     "adam": (optimizers._adam.formula, [*[MATRIX] * 4, COLUMN, *[NUMBER] * 5]),
 }
 KERNELS = {
-    **{name: fused.source_of(trace(f, tuple(kinds))) for name, (f, kinds) in FORMULAS.items()},
+    **{name: fused.build_kernel(trace(f, tuple(kinds))) for name, (f, kinds) in FORMULAS.items()},
     **{f"cross-entropy {threads}": cross_entropy.kernel_for(threads) for threads in (32, 512)},
     **{f"attention {pieces}": attention.kernel_for(pieces) for pieces in (1, 8, 16)},
     "normalize": normalize.kernel_for(),

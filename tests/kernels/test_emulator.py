@@ -125,4 +125,4 @@ def test_the_stand_in_is_as_strict_as_cupy(fake_gpu, fake_xp):
     x / np.sqrt(2)
     float(x.sum())
     x[x > 0]
-    assert fake_gpu.counts == fake_gpu.Counts(syncs=2, float64_results=1)
+    assert fake_gpu.counts == fake_gpu.Counts(operations=5, syncs=2, float64_results=1)

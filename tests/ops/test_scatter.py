@@ -38,7 +38,7 @@ def test_the_kernel_matches_the_definition(xp, seed, count, width, dtype, id_dty
 
 @pytest.mark.parametrize("cores", [1, 2, 5])
 def test_cpu_threads_give_the_bits_of_one_thread(monkeypatch, cores):
-    monkeypatch.setattr("xpnlp.kernels.cpu.scatter.available_cores", lambda: cores)
+    monkeypatch.setattr("xpnlp.kernels.cpu.scatter.team_size", lambda: cores)
     table, ids, rows, expected = problem(0, 50_000, 128, rows=3000)
     scatter_add(table, ids, rows)
     np.testing.assert_array_equal(table, expected)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from xpnlp import Word2Vec
-from xpnlp.text.vocabulary import keep_probabilities, noise_probabilities
+from xpnlp.ops.sampling import keep_probabilities, noise_probabilities
 
 ZIPF = [[f"w{n}" for n in row] for row in np.random.default_rng(0).zipf(1.4, size=(300, 20))]
 

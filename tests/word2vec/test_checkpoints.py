@@ -1,10 +1,11 @@
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
 from tests.helpers import topic_sentences
-from xpnlp import CallbackAny2Vec, KeyedVectors, Word2Vec
+from xpnlp import CallbackAny2Vec, KeyedVectors, LanguageModel, Word2Vec
 from xpnlp.checkpoint import Checkpoint
 from xpnlp.errors import InputError
 
@@ -90,7 +91,38 @@ def test_sigterm_saves_first_and_then_reaches_its_handler(tmp_path):
     assert (model.wv.vectors == Word2Vec(SENTENCES, **OPTIONS).wv.vectors).all()
 
 
+def test_resuming_leaves_a_finished_output_alone(tmp_path):
+    (tmp_path / "out").write_text("finished")
+    with pytest.raises(InputError, match="its run is finished"):
+        Word2Vec(SENTENCES, output=tmp_path / "out", resume=True)
+    assert (tmp_path / "out").read_text() == "finished"
+
+
 def test_the_output_cannot_be_the_corpus(tmp_path):
     (tmp_path / "text").write_text("a b\n" * 9)
-    with pytest.raises(InputError, match="part of the corpus"):
+    with pytest.raises(InputError, match="is an input"):
         Word2Vec(corpus_file=tmp_path / "text", output=tmp_path / "text")
+    with pytest.raises(InputError, match="inside the folder"):  # Resuming would read it as text.
+        Word2Vec(corpus_file=tmp_path, output=tmp_path / "out")
+
+
+LINES = ["a b c d", "b a d c"] * 20
+SAVED_RUNS = {
+    "word2vec": lambda **options: Word2Vec(
+        LINES, tokenizer="whitespace", vector_size=2, sample=0, batch_words=50, **options
+    ),
+    "lm": lambda **options: LanguageModel.train(
+        LINES, preset="book", embedding_size=2, hidden_size=2, batch_size=2, lr=0.1, **options
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SAVED_RUNS)
+def test_a_checkpoint_of_version_1_resumes(tmp_path, kind):
+    saved = Path(__file__).parent.parent / "data" / f"{kind}-checkpoint-v1.xpnlp"
+    shutil.copy(saved, tmp_path / "out.checkpoint")
+    resumed = SAVED_RUNS[kind](output=tmp_path / "out", resume=True, workers=1)
+    whole = SAVED_RUNS[kind](workers=1)
+    weights = [m.parameters.data if kind == "lm" else m.wv.vectors for m in (resumed, whole)]
+    assert weights[0] == pytest.approx(weights[1], abs=1e-4)
+    assert not (tmp_path / "out.checkpoint").exists()

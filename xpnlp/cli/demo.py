@@ -4,6 +4,7 @@ from xpnlp.cli.options import Backend
 from xpnlp.cli.output import print_columns
 from xpnlp.cli.train_vectors import describe_training, train_and_summarise
 from xpnlp.errors import import_extra
+from xpnlp.progress import unwatched
 
 _WORDS = ("war", "taxes", "france", "schools", "railroad", "freedom", "million", "senate")
 
@@ -18,7 +19,7 @@ def demo(backend: Backend = None) -> None:
     with show_progress() as progress:
         options = {"sg": 1, "epochs": 10, "tokenizer": "words", "backend": backend}
         # Compile on a scrap of text first, so that the speed shown is that of training.
-        train_and_summarise(options, lambda _: None, {}, corpus_iterable=["a scrap"] * 5)
+        train_and_summarise(options, unwatched, {}, corpus_iterable=["a scrap"] * 5)
         model, summary = train_and_summarise(options, progress, {}, corpus_iterable=speeches)
     print(describe_training(summary), end="\n\n")
     print_columns(

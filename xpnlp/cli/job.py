@@ -3,7 +3,6 @@
 import os
 import sys
 import warnings
-from typing import NoReturn
 
 from xpnlp.launch import launched
 
@@ -29,8 +28,7 @@ def join_if(distributed: bool) -> None:
         warnings.simplefilter("ignore")
 
 
-def end(message: str) -> NoReturn:
-    """End this command, and every other rank with it."""
+def end_others(message: str) -> None:
+    """If this is one of several ranks, end them all."""
     if "xpnlp.ranks" in sys.modules and (ranks := sys.modules["xpnlp.ranks"].joined()).size > 1:
         ranks.end_job(message)
-    sys.exit(message)

@@ -36,6 +36,10 @@ def main() -> None:
     job.refuse_lone_copies()
     try:
         app(prog_name="xpnlp")
+    except SystemExit as stop:
+        if stop.code:
+            job.end_others("stopped by a signal; --resume goes on from the last checkpoint")
+        raise
     except XpnlpError as error:
         _fail(str(error))
     except OSError as error:
@@ -49,4 +53,5 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _fail(message: str) -> NoReturn:
-    job.end(f"error: {printable(message)}")
+    job.end_others(line := f"error: {printable(message)}")
+    sys.exit(line)

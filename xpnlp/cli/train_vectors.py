@@ -117,11 +117,10 @@ def count(
 
 def _prepare(context: typer.Context) -> tuple[list[str], dict[str, Any]]:
     """Check the paths before any work. Every other option is the Python argument of its name."""
-    from xpnlp.files import check_apart
-    from xpnlp.text.sources import list_files
+    from xpnlp.text.sources import check_apart
 
     options = dict(context.params)
-    files, output, _ = list_files(options.pop("corpus")), options.pop("output"), options.pop("json")
+    files, output, _ = options.pop("corpus"), options.pop("output"), options.pop("json")
     check_apart(output, files)
     return files, options
 

@@ -108,12 +108,12 @@ def convert(
     """Write vectors in another format."""
     import xpnlp
     from xpnlp.files import check_writable
+    from xpnlp.text.sources import check_apart
     from xpnlp.vectors.keyed_vectors import save_by_suffix
 
     if not projector:
         check_writable(output)
-    if Path(output).exists() and Path(source).exists() and Path(output).samefile(source):
-        raise InputError(f"{output} is the input; write the vectors somewhere else")
+    check_apart(output, [source])
     if _is_native(source):
         wv = xpnlp.KeyedVectors.load(source)
         wv = wv.with_vectors(wv.vectors[:limit]) if limit else wv

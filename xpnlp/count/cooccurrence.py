@@ -11,11 +11,11 @@ from xpnlp.errors import InputError
 from xpnlp.kernels.random import derive_key
 from xpnlp.kernels.windows import Sampler
 from xpnlp.ops.cooccurrence import count_pairs
-from xpnlp.ops.sampling import draw_windows, thresholds
-from xpnlp.progress import Progress, Watcher
+from xpnlp.ops.sampling import draw_windows, keep_probabilities, thresholds
+from xpnlp.progress import Progress, Watcher, unwatched
 from xpnlp.text.corpus import LONGEST_UNCUT_SENTENCE, Sentences, cut_stretches, read_corpus
 from xpnlp.text.sources import Paths
-from xpnlp.text.vocabulary import UNKNOWN, choose_words, keep_probabilities
+from xpnlp.text.vocabulary import NO_ROW, choose_words
 
 WEIGHTINGS = ("linear", "flat", "sentence")
 _STRETCH = 1 << 25
@@ -56,12 +56,12 @@ def cooccurrence(
     seed, workers = checked_number("seed", seed, int, 0, inf), checked_workers(workers)
     if max_final_vocab is not None:
         checked_number("max_final_vocab", max_final_vocab, int, 1, inf)
-    watch = progress or (lambda _: None)
+    watch = progress or unwatched
     corpus = read_corpus(sentences, corpus_file, tokenizer, encoding, workers, watch)
     chosen, _ = choose_words(corpus.census, min_count, max_final_vocab)
     counts, words = corpus.census.counts[chosen], corpus.census.words
 
-    rows, keep = np.full(len(corpus.keys), UNKNOWN, dtype=np.int32), np.zeros(len(corpus.keys))
+    rows, keep = np.full(len(corpus.keys), NO_ROW, dtype=np.int32), np.zeros(len(corpus.keys))
     rows[chosen] = np.arange(len(chosen))
     total = int(counts.sum())
     if sample is None:

@@ -31,7 +31,7 @@ def beam_search(
     """`state` has one row for each sentence, and `limits` the most tokens that each may get.
 
     A hypothesis is finished when it takes END among the `beam` best continuations of a step. A
-    sentence is done when `beam` have finished. None finishes empty.
+    sentence is done when `beam` have finished. No result is empty.
     """
     results = [Result([], -np.inf, False)] * len(limits)
     sentences, finished = np.arange(len(limits)), np.zeros(len(limits), dtype=np.int64)

@@ -18,12 +18,13 @@ from xpnlp.lm.settings import PRESETS, Settings
 from xpnlp.lm.streams import encode_stream, split_columns, training_batches
 from xpnlp.lm.transformer import TransformerModel
 from xpnlp.nn.layer import Rng
-from xpnlp.progress import Progress, Watcher
+from xpnlp.progress import Progress, Watcher, unwatched
 from xpnlp.text.lexicon import END, UNKNOWN, Lexicon, learn_lexicon, warn_of_unknowns
 from xpnlp.text.running import Spool, Text, tidy, tidy_parts
 from xpnlp.text.tokenizers import refuse_unsegmented
 from xpnlp.train.reports import Record
-from xpnlp.train.text_model import Run, TextModel, fingerprint
+from xpnlp.train.run_options import RunOptions
+from xpnlp.train.text_model import TextModel, fingerprint
 
 _MIN_TOKENS = 20
 _VALID_SHARE, _MAX_VALID = 0.05, 100_000
@@ -57,7 +58,7 @@ class LanguageModel(TextModel):
             "transformer" if options.get("architecture") == "transformer" else "fast"
         )
         check_choice("preset", preset, PRESETS)
-        run = Run.take_from(options, text, valid)
+        run = RunOptions.take_from(options, text, valid)
         asked = Settings.chosen(PRESETS[preset], 1, options)  # Checked before any reading.
         parts = tidy_parts(text, run.encoding)
         if asked.tokenizer == "whitespace" and not options.get("tokenizer"):
@@ -89,7 +90,7 @@ class LanguageModel(TextModel):
             return training_batches(ids, settings.batch_size, settings.time_steps, shift)
 
         def measure() -> Record:
-            loss = scoring.static_loss(model.network, held_out, _unwatched, run.ranks)
+            loss = scoring.static_loss(model.network, held_out, unwatched, run.ranks)
             return {"loss": loss, "perplexity": _perplexity(loss)}
 
         data = {"the text": fingerprint(ids), "the validation text": fingerprint(held_out)}
@@ -110,7 +111,7 @@ class LanguageModel(TextModel):
             raise InputError("dynamic_lr has no effect without dynamic")
         dynamic_lr = scoring.DYNAMIC_LR if dynamic_lr is None else dynamic_lr
         dynamic_lr = checked_number("dynamic_lr", dynamic_lr, float, 0, inf)
-        ids, watch = _read_ids(self.lexicon, text, encoding), progress or _unwatched
+        ids, watch = _read_ids(self.lexicon, text, encoding), progress or unwatched
         with ops.computing(self.workers):
             loss = scoring.static_loss(self.network, ids, watch)
             adapted = (
@@ -131,7 +132,7 @@ class LanguageModel(TextModel):
         ban: Iterable[str] = (),
         seed: int | None = None,
     ) -> str:
-        """The prompt as it was given, and `length` more tokens. None is the unknown token."""
+        """The prompt as it was given, and `length` more tokens, but never the unknown one."""
         length = checked_number("length", length, int, 0, inf)
         sampler = Sampler(temperature, top_k, top_p, seed)
         bans = Bans(self.lexicon, [ban] if isinstance(ban, str) else ban)
@@ -149,7 +150,7 @@ class LanguageModel(TextModel):
 
 
 def _read_ids(lexicon: Lexicon, text: Text, encoding: str) -> HostArray:
-    ids = encode_stream(lexicon, tidy_parts(text, encoding), _unwatched)
+    ids = encode_stream(lexicon, tidy_parts(text, encoding), unwatched)
     if not len(ids):
         raise InputError("the text to score is empty")
     return ids
@@ -157,7 +158,3 @@ def _read_ids(lexicon: Lexicon, text: Text, encoding: str) -> HostArray:
 
 def _perplexity(loss: float) -> float:
     return exp(min(loss, 700))  # JSON has no infinity.
-
-
-def _unwatched(_: Progress) -> None:
-    pass

@@ -4,10 +4,7 @@ from dataclasses import dataclass
 from math import log
 from typing import Any
 
-from xpnlp.nn.cells import CELLS
 from xpnlp.train.recipe import (
-    AMOUNT,
-    MAX_LAYERS,
     RATE,
     SIZE,
     Options,
@@ -21,35 +18,19 @@ from xpnlp.train.recipe import (
 
 @dataclass
 class Settings(Recipe):
-    architecture: str = "recurrent"
-    embedding_size: int = 100
-    tied: bool = False
-    dropout: float = 0.0
     batch_size: int = 20
     time_steps: int = 35
     same_order: bool = False  # Each epoch starts near the top of the text, as in the book.
-    # Of a Transformer:
-    heads: int = 4
-    norm: str = "pre"
     # Of a recurrent model:
-    cell: str = "lstm"
-    embedding_scale: float = 0.01
-    residual: bool = False
     variational: bool = False
     weight_drop: float = 0.0
     word_dropout: float = 0.0
 
     def rules(self) -> dict[str, Any]:
         return super().rules() | {
-            "architecture": ["recurrent", "transformer"],
-            "norm": ["pre", "post"],
-            "heads": SIZE,
-            "cell": list(CELLS),
-            "layers": (int, 1, MAX_LAYERS),
-            "embedding_scale": AMOUNT,
-            **dict.fromkeys(["embedding_size", "hidden_size", "batch_size", "time_steps"], SIZE),
-            **dict.fromkeys(["tied", "same_order", "residual", "variational"], bool),
-            **dict.fromkeys(["dropout", "weight_drop", "word_dropout"], RATE),
+            **dict.fromkeys(["batch_size", "time_steps"], SIZE),
+            **dict.fromkeys(["same_order", "variational"], bool),
+            **dict.fromkeys(["weight_drop", "word_dropout"], RATE),
         }
 
     def unused(self) -> dict[str, str]:

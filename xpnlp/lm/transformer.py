@@ -25,9 +25,7 @@ class TransformerModel(nn.Layer):
     def __init__(self, xp: Namespace, words: int, settings: Settings, rng: Rng) -> None:
         super().__init__(xp)
         size, dropout, self.context = settings.embedding_size, settings.dropout, settings.time_steps
-        shape = nn.Shape(
-            size, settings.hidden_size, settings.heads, dropout, settings.norm == "pre"
-        )
+        shape = settings.block_shape()
         self.longest_read = max(self.context // 2, 1)  # So a scored token has half of it or more.
         self.embedding = nn.PositionalEmbedding(xp, words, size, rng, dropout)
         self.blocks = nn.Blocks(xp, settings.layers, shape, rng)

@@ -11,8 +11,7 @@ from xpnlp.errors import InputError
 from xpnlp.nn.embedding import EmbeddingDot, checked_ids
 from xpnlp.nn.layer import Cache, Layer, Rng
 from xpnlp.ops.cross_entropy import cross_entropy, log_softmax
-from xpnlp.ops.sampling import alias_table, draw_noise_xp
-from xpnlp.text.vocabulary import noise_probabilities
+from xpnlp.ops.sampling import alias_table, draw_noise_xp, noise_probabilities
 
 IGNORE = -1  # A target that does not count, such as padding.
 

@@ -8,6 +8,22 @@ from xpnlp.kernels.random import LOW_HALF, below, random_bits
 from xpnlp.kernels.windows import SENTENCE_END, Sampler, Windows, noise_set_count, noise_set_of
 
 
+def keep_probabilities(counts: HostArray, sample: float, total: int) -> HostArray:
+    """Each word's chance to survive subsampling. As in gensim, a `sample` from 1 up is a count."""
+    if not sample:
+        return np.ones(len(counts))
+    threshold = sample * total if sample < 1 else int(sample * (3 + 5**0.5) / 2)
+    ratio = counts / threshold
+    return np.minimum(1, (np.sqrt(ratio) + 1) / ratio)
+
+
+def noise_probabilities(counts: HostArray, exponent: float) -> HostArray:
+    """Each word's chance to be drawn as a negative: its count to the power `exponent`."""
+    logs = exponent * np.log(counts)
+    weights = np.exp(logs - logs.max())
+    return weights / weights.sum()
+
+
 def thresholds(probabilities: HostArray) -> HostArray:
     """32 random bits fall below each threshold with its probability."""
     return np.round(np.clip(probabilities, 0, 1) * 2.0**32).astype(np.int64)

@@ -21,14 +21,12 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Cosine(Schedule):
-    """Half a cosine from 1 down to `floor`, which starts after a share `hold` of the run."""
+    """Half a cosine from 1 down to `floor`."""
 
     floor: float = 0.0
-    hold: float = 0.0
 
     def decay(self, step: int, progress: float, losses: Sequence[float]) -> float:
-        fallen = max(progress - self.hold, 0) / (1 - self.hold)
-        return self.floor + (1 - self.floor) * (1 + cos(pi * fallen)) / 2
+        return self.floor + (1 - self.floor) * (1 + cos(pi * progress)) / 2
 
 
 @dataclass(frozen=True)

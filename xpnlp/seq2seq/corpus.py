@@ -1,6 +1,7 @@
 """From parallel text to a lexicon, and to the ids to train and to validate on."""
 
 import warnings
+import zlib
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -9,12 +10,13 @@ import numpy as np
 
 from xpnlp.backend import HostArray
 from xpnlp.errors import InputError
-from xpnlp.seq2seq.pairs import Pair, choose_held_out, source_key, whole_pairs
+from xpnlp.seq2seq.pairs import Pair, whole_pairs
 from xpnlp.seq2seq.sentences import Sentences
 from xpnlp.text.lexicon import Lexicon, learn_lexicon
 from xpnlp.text.running import Spool
 
 MAX_TOKENS = 1024
+_VALID_SHARE, _MAX_VALID = 0.05, 1000
 
 
 class Parallel(NamedTuple):
@@ -42,6 +44,21 @@ def prepare(
         training,
         _encode(lexicon, list(_as_lines(valid, "validation")), "validation")[0],
     )
+
+
+def source_key(source: str) -> int:
+    """The same for sentences that differ only in case, spaces or closing punctuation."""
+    return zlib.crc32(source.casefold().replace(" ", "").rstrip(".!?。！？").encode())
+
+
+def choose_held_out(keys: HostArray) -> HostArray:
+    """Marks about 5% of the pairs, and at most about 1,000. No source is on both sides."""
+    distinct, counts = np.unique(keys, return_counts=True)
+    if len(distinct) < 2:
+        raise InputError("training needs two or more different source sentences")
+    wanted = min(len(keys) * _VALID_SHARE, _MAX_VALID)
+    count = int(np.searchsorted(np.cumsum(counts), wanted, side="right"))
+    return keys < distinct[min(max(count, 1), len(distinct) - 1)]
 
 
 def _as_lines(pairs: Iterable[Pair], purpose: str) -> Iterator[str]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from xpnlp.checks import check_choice
 from xpnlp.errors import import_extra
-from xpnlp.text.tokenizers import HAN
+from xpnlp.text.tokenizers import is_chinese
 
 BLEU_TOKENIZERS = ("auto", "13a", "zh", "intl", "char", "none")
 
@@ -26,7 +26,7 @@ def scorers(references: Sequence[str], bleu_tokenizer: str) -> tuple[Any, Any]:
     sacrebleu = import_extra("sacrebleu", "translation")
     if bleu_tokenizer == "auto":
         text = "".join(references)
-        bleu_tokenizer = "zh" if len(HAN.findall(text)) > len(text) / 4 else "13a"
+        bleu_tokenizer = "zh" if is_chinese(text) else "13a"
     # `force` only silences its remark on text that is already tokenized.
     return sacrebleu.BLEU(tokenize=bleu_tokenizer, force=True), sacrebleu.CHRF()
 

@@ -28,7 +28,8 @@ from xpnlp.seq2seq.transformer import Transformer
 from xpnlp.text.lexicon import END, UNKNOWN, warn_of_unknowns
 from xpnlp.text.running import Text, tidy
 from xpnlp.train.reports import Record
-from xpnlp.train.text_model import Run, TextModel, fingerprint
+from xpnlp.train.run_options import RunOptions
+from xpnlp.train.text_model import TextModel, fingerprint
 
 _CHUNK = 2000  # Lines that are read ahead, and sorted by length.
 _SEARCH_TOKENS = 6000  # Source tokens times the beam, in one batch.
@@ -62,7 +63,7 @@ class Seq2Seq(TextModel):
         check_choice("preset", preset, PRESETS)
         if valid is None and valid_target is not None:
             raise InputError("valid_target needs valid, its source side")
-        run = Run.take_from(options, source, target, valid, valid_target)
+        run = RunOptions.take_from(options, source, target, valid, valid_target)
         asked = Settings.chosen(PRESETS[preset], 1, options)  # Checked before any reading.
         lexicon, training, held_out = prepare(
             read_pairs(source, target, run.encoding),

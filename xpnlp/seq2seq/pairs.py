@@ -2,22 +2,16 @@
 
 import os
 import warnings
-import zlib
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from xpnlp.backend import HostArray
 from xpnlp.errors import InputError
 from xpnlp.seq2seq.tsv import rows_of
 from xpnlp.text.running import LONGEST_PART, Text, files_in, read_parts, tidy
 
 Pair: TypeAlias = tuple[str, str]
 Pairs: TypeAlias = Text | Iterable[Pair]
-
-_VALID_SHARE, _MAX_VALID = 0.05, 1000
 
 
 def read_lines(text: Text, encoding: str) -> Iterator[str]:
@@ -94,18 +88,3 @@ def whole_pairs(pairs: Iterable[Pair], purpose: str) -> Iterator[Pair]:
         raise InputError(f"the {purpose} text has no pair with words on both sides")
     if halves:
         warnings.warn(f"left out {halves:,} {purpose} pairs with one side blank", stacklevel=1)
-
-
-def source_key(source: str) -> int:
-    """The same for sentences that differ only in case, spaces or closing punctuation."""
-    return zlib.crc32(source.casefold().replace(" ", "").rstrip(".!?。！？").encode())
-
-
-def choose_held_out(keys: HostArray) -> HostArray:
-    """Marks about 5% of the pairs, and at most about 1,000. No source is on both sides."""
-    distinct, counts = np.unique(keys, return_counts=True)
-    if len(distinct) < 2:
-        raise InputError("training needs two or more different source sentences")
-    wanted = min(len(keys) * _VALID_SHARE, _MAX_VALID)
-    count = int(np.searchsorted(np.cumsum(counts), wanted, side="right"))
-    return keys < distinct[min(max(count, 1), len(distinct) - 1)]

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from xpnlp.nn.attention import ATTENTIONS
-from xpnlp.nn.cells import CELLS
 from xpnlp.train.recipe import (
     AMOUNT,
     COUNT,
-    MAX_LAYERS,
     RATE,
     SIZE,
     Options,
@@ -27,7 +25,6 @@ class Settings(Recipe):
     architecture: str = "transformer"
     embedding_size: int = 128
     hidden_size: int = 256
-    dropout: float = 0.0
     smoothing: float = 0.0
     batch_tokens: int = 4096
     batch_size: int | None = None
@@ -35,34 +32,23 @@ class Settings(Recipe):
     length_penalty: float = 1.0
     validate_exact: bool = False
     length_ratio: float = 2.0  # Training sets it, from the pairs.
-    # Of a Transformer:
-    heads: int = 4
-    norm: str = "pre"
     # Of a recurrent model:
-    cell: str = "lstm"
     attention: str = "none"
-    embedding_scale: float = 0.01
     reverse: bool = False
     peeky: bool = False
     bidirectional: bool = False
-    residual: bool = False
-    tied: bool = False
 
     def rules(self) -> dict[str, Any]:
-        flags = "validate_exact", "reverse", "peeky", "bidirectional", "residual", "tied"
+        flags = "validate_exact", "reverse", "peeky", "bidirectional"
         return super().rules() | {
-            "architecture": ["transformer", "recurrent"],
-            "norm": ["pre", "post"],
-            "cell": list(CELLS),
             "attention": ["none", *ATTENTIONS],
-            "layers": (int, 1, MAX_LAYERS),
             "hidden_size": (int, 2, SIZE[2]),
             "beam": (int, 1, MAX_BEAM),
             "length_penalty": (float, 0, 10),
             "batch_tokens": COUNT,
-            **dict.fromkeys(["embedding_size", "heads", "batch_size"], SIZE),
-            **dict.fromkeys(["dropout", "smoothing"], RATE),
-            **dict.fromkeys(["embedding_scale", "length_ratio"], AMOUNT),
+            "batch_size": SIZE,
+            "smoothing": RATE,
+            "length_ratio": AMOUNT,
             **dict.fromkeys(flags, bool),
         }
 
@@ -123,7 +109,6 @@ def _lstm(tokens: int, chosen: Options) -> dict[str, Any]:
     return recipe | {
         "architecture": "recurrent",
         "layers": 1,
-        "hidden_size": 2 * recipe["embedding_size"],
         "embedding_scale": 0.1,
         "attention": "dot",
         "dropout": min(2 * recipe["dropout"], 0.3),

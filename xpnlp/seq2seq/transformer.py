@@ -26,9 +26,7 @@ class Transformer(nn.Layer):
     def __init__(self, xp: Namespace, words: int, settings: Settings, rng: Rng) -> None:
         super().__init__(xp)
         size, dropout = settings.embedding_size, settings.dropout
-        shape = nn.Shape(
-            size, settings.hidden_size, settings.heads, dropout, settings.norm == "pre"
-        )
+        shape = settings.block_shape()
         self.embedding = nn.PositionalEmbedding(xp, words, size, rng, dropout)
         self.encoder = nn.Blocks(xp, settings.layers, shape, rng)
         self.decoder = nn.Blocks(xp, settings.layers, shape, rng, cross=True)

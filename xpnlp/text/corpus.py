@@ -14,12 +14,13 @@ from xpnlp import memory
 from xpnlp.backend import HostArray
 from xpnlp.checks import Key, as_key
 from xpnlp.errors import InputError
+from xpnlp.files import PathLike
 from xpnlp.kernels.cpu.word_table import Scanned, WordTable
 from xpnlp.kernels.windows import SENTENCE_END
 from xpnlp.progress import Watcher
 from xpnlp.ranks import ALONE, Ranks
 from xpnlp.text.lines import LineSentence
-from xpnlp.text.shards import own_blocks
+from xpnlp.text.shards import own_blocks, own_sentences
 from xpnlp.text.sources import Paths, list_files
 from xpnlp.text.spill import SpilledIds
 from xpnlp.text.tokenizers import BLOCK_CHARACTERS, get_tokenizer, refuse_unsegmented
@@ -65,13 +66,15 @@ def cut_stretches(ids: SpilledIds | HostArray, pieces: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise([*cuts, len(ids)])]
 
 
-def files_of(sentences: Sentences | None, corpus_file: Paths | None) -> list[str] | None:
-    """The files that a pair of corpus arguments comes to, or None if it is an iterable."""
+def paths_of(sentences: Sentences | None, corpus_file: Paths | None) -> list[PathLike] | None:
+    """The files and folders that a pair of corpus arguments names, or None for an iterable."""
     if (sentences is None) == (corpus_file is None):
         raise InputError("give either sentences or corpus_file, and not both")
     if type(sentences) is LineSentence and sentences.is_whole_files:
         corpus_file = sentences.source
-    return None if corpus_file is None else list_files(corpus_file)
+    if corpus_file is None:
+        return None
+    return [corpus_file] if isinstance(corpus_file, str | os.PathLike) else list(corpus_file)
 
 
 def read_corpus(
@@ -84,8 +87,8 @@ def read_corpus(
     ranks: Ranks = ALONE,
 ) -> Corpus:
     """A sentence is a line of a file, a list of tokens or, if a tokenizer is named, a string."""
-    files = files_of(sentences, corpus_file)
-    if files is not None:
+    if (paths := paths_of(sentences, corpus_file)) is not None:
+        files = list_files(paths)
         blocks = own_blocks(files, encoding, get_tokenizer(tokenizer), ranks)
         corpus = _read_text(blocks, tokenizer, workers, watch)
         where = files[0] if len(files) == 1 else f"any of {len(files)} files"
@@ -112,7 +115,7 @@ def _read_sentences(
 ) -> Corpus:
     if isinstance(sentences, str | bytes | os.PathLike):
         raise InputError("sentences takes lists of tokens; for a file, use corpus_file=PATH")
-    items: Iterator[Any] = islice(sentences, ranks.rank, None, ranks.size)
+    items: Iterator[Any] = own_sentences(sentences, ranks) if ranks.size > 1 else iter(sentences)
     head = list(islice(items, 1))
     items = chain(head, items)
     if tokenizer is not None and head and isinstance(head[0], str):

@@ -14,10 +14,11 @@ from xpnlp import storage
 from xpnlp.backend import HostArray
 from xpnlp.checks import check_choice
 from xpnlp.errors import InputError, import_extra
+from xpnlp.kernels.windows import SENTENCE_END
 from xpnlp.text.running import LONGEST_PART, sample_of
-from xpnlp.text.tokenizers import HAN
+from xpnlp.text.tokenizers import is_chinese
 
-END, UNKNOWN = 0, 1  # END closes every line.
+END, UNKNOWN = SENTENCE_END, 1  # END closes every line.
 SPECIALS = ["<eos>", "<unk>"]
 
 # A token carries the space before it, so that decoding only has to join.
@@ -125,7 +126,7 @@ def learn_lexicon(
 
 def _choose(sample: list[str], max_vocab: int | None) -> str:
     text = " ".join(sample)
-    if len(HAN.findall(text)) > len(text) / 4:
+    if is_chinese(text):
         return "chars"
     # The share of words seen once is about the share of new text that a word list would not know.
     counts = Counter(text.split())

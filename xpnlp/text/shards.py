@@ -1,8 +1,12 @@
 """Dealing a corpus out among the ranks of a job, so that each word goes to exactly one."""
 
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from xpnlp.errors import InputError
 from xpnlp.ranks import Ranks
@@ -16,6 +20,18 @@ def check_shareable(files: Iterable[str], ranks: Ranks) -> None:
     for file in files if ranks.size > 1 else ():
         if file == STANDARD_INPUT or not Path(file).is_file():
             raise InputError(f"{file} is a pipe, which only one rank could read; name a file")
+
+
+def own_sentences(sentences: Iterable[Any], ranks: Ranks) -> Iterator[Any]:
+    """Every so many. Ranks that were given different ones would lose most, so that is checked."""
+    count = checksum = 0
+    for count, sentence in enumerate(sentences, 1):
+        if isinstance(sentence, Sequence | np.ndarray):
+            checksum = zlib.crc32(ascii((len(sentence), *sentence[:1])).encode(), checksum)
+        if count % ranks.size == ranks.rank:
+            yield sentence
+    whole = "the corpus (give each rank all of it, in one order)"
+    ranks.check_agreement({whole: f"{count:,} sentences with checksum {checksum:08x}"})
 
 
 def own_blocks(

@@ -108,6 +108,10 @@ TOKENIZERS = {
 }
 
 
+def is_chinese(text: str) -> bool:
+    return len(HAN.findall(text)) > len(text) / 4
+
+
 def get_tokenizer(name: str | None) -> Tokenizer:
     check_choice("tokenizer", name or "whitespace", TOKENIZERS)
     return TOKENIZERS[name or "whitespace"]

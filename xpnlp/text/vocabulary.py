@@ -1,4 +1,4 @@
-"""Choosing which of a corpus's words get a vector, and how often each is sampled."""
+"""Choosing which of a corpus's words get a vector."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import repeat
@@ -12,11 +12,11 @@ from xpnlp.errors import InputError
 from xpnlp.kernels.windows import SENTENCE_END
 from xpnlp.text.corpus import Census
 
-# What a trim rule returns for (word, count, min_count). The numbers are gensim's.
-RULE_DEFAULT, RULE_DISCARD, RULE_KEEP = 0, 1, 2
+# What a trim rule returns for (word, count, min_count), as in gensim. With 0, min_count decides.
+RULE_DISCARD, RULE_KEEP = 1, 2
 TrimRule: TypeAlias = Callable[[Key, int, int], int | None]
 
-UNKNOWN = -1
+NO_ROW = -1
 
 
 def choose_words(
@@ -60,23 +60,7 @@ def _why_no_words(census: Census, min_count: int, floor: int) -> str:
 
 
 def rows_of(keys: Sequence[Key], key_to_index: Mapping[Key, int]) -> HostArray:
-    """The vocabulary row of each of a corpus's ids, or UNKNOWN."""
-    rows = np.fromiter(map(key_to_index.get, keys, repeat(UNKNOWN)), dtype=np.int32)
-    rows[SENTENCE_END] = UNKNOWN
+    """The vocabulary row of each of a corpus's ids, or NO_ROW."""
+    rows = np.fromiter(map(key_to_index.get, keys, repeat(NO_ROW)), dtype=np.int32)
+    rows[SENTENCE_END] = NO_ROW
     return rows
-
-
-def keep_probabilities(counts: HostArray, sample: float, total: int) -> HostArray:
-    """Each word's chance to survive subsampling. As in gensim, a `sample` from 1 up is a count."""
-    if not sample:
-        return np.ones(len(counts))
-    threshold = sample * total if sample < 1 else int(sample * (3 + 5**0.5) / 2)
-    ratio = counts / threshold
-    return np.minimum(1, (np.sqrt(ratio) + 1) / ratio)
-
-
-def noise_probabilities(counts: HostArray, exponent: float) -> HostArray:
-    """Each word's chance to be drawn as a negative: its count to the power `exponent`."""
-    logs = exponent * np.log(counts)
-    weights = np.exp(logs - logs.max())
-    return weights / weights.sum()

@@ -1,4 +1,4 @@
-"""The settings that every text model trains by, and the optimizer and schedule that they name."""
+"""The settings that every text model has, and the optimizer and schedule that they name."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
@@ -9,7 +9,8 @@ from typing import Any, Self, TypeAlias
 from xpnlp import optim
 from xpnlp.checks import check_choice, checked_number
 from xpnlp.errors import InputError
-from xpnlp.nn import Parameters
+from xpnlp.nn import Parameters, Shape
+from xpnlp.nn.cells import CELLS
 from xpnlp.nn.dropout import MAX_RATE
 from xpnlp.ops.context import PRECISIONS
 from xpnlp.text.lexicon import TOKENIZERS
@@ -33,8 +34,12 @@ _SCHEDULES = {
 class Recipe:
     """A saved model holds these, so a new field's default must mean what files without it did."""
 
+    architecture: str = "recurrent"
     layers: int = 1
+    embedding_size: int = 100
     hidden_size: int = 100
+    tied: bool = False
+    dropout: float = 0.0
     tokenizer: str = "auto"
     max_vocab: int | None = None
     epochs: int = 1
@@ -50,10 +55,24 @@ class Recipe:
     validate_every: int | None = None
     precision: str = "float32"
     seed: int = 1
+    # Of a Transformer:
+    heads: int = 4
+    norm: str = "pre"
+    # Of a recurrent model:
+    cell: str = "lstm"
+    embedding_scale: float = 0.01
+    residual: bool = False
 
     def rules(self) -> dict[str, Any]:
         """For each field, its choices or its type and range."""
         return {
+            "architecture": ["recurrent", "transformer"],
+            "layers": (int, 1, MAX_LAYERS),
+            "norm": ["pre", "post"],
+            "cell": list(CELLS),
+            "dropout": RATE,
+            **dict.fromkeys(["embedding_size", "hidden_size", "heads"], SIZE),
+            **dict.fromkeys(["tied", "residual"], bool),
             "tokenizer": list(TOKENIZERS),
             "max_vocab": (int, 3, MAX_VOCAB),
             "optimizer": ["sgd", "adagrad", "adam", "adamw"],
@@ -64,7 +83,7 @@ class Recipe:
             "average_last": (float, 0, 1),
             **dict.fromkeys(["epochs", "patience", "validate_every"], COUNT),
             **dict.fromkeys(["warmup", "seed"], (int, 0, inf)),
-            **dict.fromkeys(["weight_decay", "clip"], AMOUNT),
+            **dict.fromkeys(["weight_decay", "clip", "embedding_scale"], AMOUNT),
         }
 
     def __post_init__(self) -> None:
@@ -107,6 +126,10 @@ class Recipe:
             self.optimizer, ["weight_decay", "beta2"]
         )
         return dict.fromkeys(names, "optimizer")
+
+    def block_shape(self) -> Shape:
+        sizes = self.embedding_size, self.hidden_size, self.heads
+        return Shape(*sizes, self.dropout, self.norm == "pre")
 
     def floats_to_train(self, weights: int, tokens: int) -> int:
         """At the least: the weights, their gradients, the optimizer's arrays and the caches."""

@@ -1,7 +1,7 @@
-"""What a language model and a translator share: their file, and how a training run is set up."""
+"""What a language model and a translator share: their file, and the start of their training."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -9,75 +9,21 @@ import numpy as np
 
 from xpnlp import memory, storage
 from xpnlp.backend import HostArray, Namespace, get_namespace, resolve_backend
-from xpnlp.checkpoint import Checkpoint, checksum, differences
+from xpnlp.checkpoint import checksum, differences
 from xpnlp.checks import checked_workers
 from xpnlp.errors import InputError
-from xpnlp.files import PathLike, check_writable
+from xpnlp.files import PathLike
 from xpnlp.nn.layer import Layer, Rng, count_weights
-from xpnlp.progress import Progress, Watcher
-from xpnlp.ranks import Ranks, ranks_for
+from xpnlp.progress import Progress
 from xpnlp.text import lexicon as lexicons
-from xpnlp.text.running import paths_in
-from xpnlp.text.shards import check_shareable
-from xpnlp.text.sources import list_files
 from xpnlp.train.batches import Batches, Split
 from xpnlp.train.recipe import Recipe
-from xpnlp.train.reports import Record, draw_curve
+from xpnlp.train.reports import Record
+from xpnlp.train.run_options import RunOptions
 from xpnlp.train.trainer import Trainer
 
 _WEIGHT = "weights."
 _BLOCK = 1 << 24
-
-
-@dataclass
-class Run:
-    """The arguments of `train` that do not change what is learned, short of a time budget."""
-
-    output: PathLike | None = None
-    resume: bool = False
-    max_minutes: float | None = None
-    checkpoint_minutes: float = 1.0
-    log: PathLike | None = None
-    curve: PathLike | None = None
-    encoding: str = "utf-8"
-    workers: int | None = None
-    backend: str | None = None
-    progress: Watcher | None = None
-    distributed: bool = False
-
-    def __post_init__(self) -> None:
-        self.checkpoint: Checkpoint | None = None
-
-    @classmethod
-    def take_from(cls, options: dict[str, Any], *inputs: Any) -> Self:
-        """Remove its own from `options`, and check the paths before any work."""
-        run = cls(**{name: options.pop(name) for name in cls.__annotations__ if name in options})
-        run.workers, run.backend = run.ranks.workers(run.workers), run.ranks.backend(run.backend)
-        if not run.ranks.is_first:
-            run.progress = run.log = run.curve = None
-        named = [path for text in inputs for path in paths_in(text) or ()]
-        folders = {Path(path).resolve() for path in named}
-        check_shareable(files := list_files(named), run.ranks)
-        taken = {Path(file).resolve() for file in files}
-        for path in filter(None, (run.output, run.log, run.curve)) if run.ranks.is_first else ():
-            check_writable(path)
-            if Path(path).resolve() in taken:
-                raise InputError(f"{path} is an input or another output; write somewhere else")
-            if folders & set(Path(path).resolve().parents):  # The next run would read it as text.
-                raise InputError(f"{path} is inside the folder of the text; write somewhere else")
-            taken.add(Path(path).resolve())
-        run.checkpoint = Checkpoint.beside(run.output, run.resume, run.ranks)
-        if run.curve:
-            draw_curve(run.curve, [])
-        return run
-
-    @property
-    def ranks(self) -> Ranks:
-        return ranks_for(self.distributed)
-
-    def watch(self, state: Progress) -> None:
-        if self.progress:
-            self.progress(state)
 
 
 def fingerprint(*arrays: HostArray) -> str:
@@ -109,7 +55,9 @@ class TextModel:
         raise NotImplementedError
 
     @classmethod
-    def _untrained(cls, settings: Any, lexicon: lexicons.Lexicon, run: Run, tokens: int) -> Self:
+    def _untrained(
+        cls, settings: Any, lexicon: lexicons.Lexicon, run: RunOptions, tokens: int
+    ) -> Self:
         """A model that there is room to train, with batches of so many tokens."""
         xp, rng = get_namespace("numpy"), np.random.default_rng(0)
         weights = count_weights(lambda: cls.build(xp, len(lexicon), settings, rng))
@@ -142,9 +90,7 @@ class TextModel:
 
     @classmethod
     def load(cls, path: PathLike, backend: str | None = None, workers: int | None = None) -> Self:
-        kind, saved, tensors = storage.load(path)
-        if kind != cls.KIND:
-            raise InputError(f"{path} is of the kind {kind!r}, not {cls.KIND!r}")
+        _, saved, tensors = storage.load(path, [cls.KIND])
         try:
             settings = cls.SETTINGS.of(saved["model"])
         except InputError as error:
@@ -158,7 +104,7 @@ class TextModel:
 
     def _fit(
         self,
-        run: Run,
+        run: RunOptions,
         batches: Batches,
         split: Split,
         measure: Callable[[], Record],

@@ -282,9 +282,7 @@ class Trainer:
         if resume and not self.checkpoint:
             raise InputError("there is no checkpoint to resume from, since no path was given")
         self.ranks.check_agreement(self._identity())
-        if not self.ranks.is_first:  # The sum is then rank 0's weights.
-            self.parameters.data.fill(0)
-        self.ranks.add_up(self.parameters.data)
+        self.ranks.copy_first(self.parameters.data)
         self._file = Checkpoint(self.checkpoint, resume, self.ranks) if self.checkpoint else None
         if self._file and self._file.exists:
             self.at, self._state = self._file.load(self._identity(), self._arrays(), self.model.xp)

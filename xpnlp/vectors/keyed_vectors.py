@@ -86,7 +86,7 @@ class KeyedVectors(QueryableVectors):
 
         `mmap="r"` maps the vectors read-only, without verifying their checksum.
         """
-        saved = storage.load(fname, _TENSORS, mmap)
+        saved = storage.load(fname, ["vectors", "word2vec"], _TENSORS, mmap)
         return cls.from_saved(saved, backend)
 
     def to_tensors(self) -> dict[str, HostArray]:

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from xpnlp.backend import all_finite
-from xpnlp.errors import InputError
 from xpnlp.files import PathLike, open_output
+from xpnlp.storage import check_finite
 from xpnlp.vectors.table import VectorTable
 from xpnlp.vectors.word2vec_writer import as_text
 
@@ -24,8 +23,7 @@ def export_projector(wv: VectorTable, folder: PathLike) -> None:
     folder = Path(folder)
     folder.mkdir(exist_ok=True)
     vectors = np.ascontiguousarray(wv.vectors, dtype=np.float32)
-    if not all_finite(vectors):
-        raise InputError(f"{folder} was not written: there is NaN or infinity in the vectors")
+    check_finite(folder, vectors, "vectors")
     with open_output(folder / "tensor.tsv") as file:
         for start in range(0, len(vectors), _ROWS_AT_ONCE):
             rows = as_text(vectors[start : start + _ROWS_AT_ONCE])

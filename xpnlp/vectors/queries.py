@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from xpnlp.backend import HostArray, get_namespace, to_host
+from xpnlp.backend import HostArray, get_namespace
 from xpnlp.checks import Key, checked_number
 from xpnlp.errors import InputError
 from xpnlp.vectors.search import Search, best_first
@@ -41,7 +41,7 @@ class QueryableVectors(VectorTable):
 
     @property
     def norms(self) -> HostArray:
-        return to_host(self.fill_norms().norms)
+        return np.sqrt(np.vecdot(self.vectors, self.vectors))
 
     def init_sims(self, replace: bool = False) -> None:
         """gensim's older name for `fill_norms` or, with `replace`, `unit_normalize_all`."""

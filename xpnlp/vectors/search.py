@@ -18,9 +18,7 @@ class Search:
         self.vectors = xp.asarray(vectors)
         step = max(1, _TILE_SCORES // vectors.shape[1])  # CuPy's einsum squares a copy first.
         tiles = (self.vectors[start : start + step] for start in range(0, len(vectors) + 1, step))
-        self.norms = norms = xp.sqrt(
-            xp.concat([xp.einsum("ij,ij->i", tile, tile) for tile in tiles])
-        )
+        norms = xp.sqrt(xp.concat([xp.einsum("ij,ij->i", tile, tile) for tile in tiles]))
         self.inverse_norms = 1 / xp.where(norms > 0, norms, xp.ones_like(norms))
 
     def cosines(self, queries: HostArray, rows: slice | HostArray) -> HostArray:

@@ -151,7 +151,7 @@ class VectorTable:
         old = {key: place for key, place in first_place.items() if key in self.key_to_index}
         new = {key: place for key, place in first_place.items() if key not in old}
         if replace and old:
-            self.check_writeable()
+            self.check_not_mapped()
             self.vectors[[self.key_to_index[key] for key in old]] = vectors[list(old.values())]
         self.append_rows(list(new), vectors[list(new.values())])
 
@@ -194,7 +194,7 @@ class VectorTable:
         if len(self.vectors) != len(self):
             raise InputError(f"there are {len(self)} keys but {len(self.vectors)} vectors")
 
-    def check_writeable(self) -> None:
+    def check_not_mapped(self) -> None:
         if not self.vectors.flags.writeable:
             raise InputError("the vectors are mapped read-only; load them without mmap")
 

@@ -7,11 +7,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from xpnlp.backend import HostArray, all_finite
+from xpnlp.backend import HostArray
 from xpnlp.checks import Key
 from xpnlp.errors import InputError
 from xpnlp.files import PathLike, open_output
 from xpnlp.kernels.cpu.decimals import MAX_NUMBER_BYTES, write_rows
+from xpnlp.storage import check_finite
 from xpnlp.threads import available_cores, map_ahead
 
 _BLOCK_NUMBERS = 1 << 17
@@ -23,8 +24,7 @@ def write_word2vec(
 ) -> None:
     words = _spell(path, keys)
     vectors = np.ascontiguousarray(vectors, dtype="<f4")
-    if not all_finite(vectors):
-        raise InputError(f"{path} was not written: there is NaN or infinity in the vectors")
+    check_finite(path, vectors, "vectors")
     rows, width = vectors.shape
     step = max(1, _BLOCK_NUMBERS // width)
 

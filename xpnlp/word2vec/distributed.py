@@ -15,10 +15,10 @@ from threadpoolctl import threadpool_limits
 from xpnlp.backend import HostArray
 from xpnlp.kernels.random import derive_key
 from xpnlp.kernels.windows import Windows
+from xpnlp.ops.sampling import keep_probabilities
 from xpnlp.ranks import Ranks
-from xpnlp.text.vocabulary import keep_probabilities
 from xpnlp.word2vec.merging import SharedTable
-from xpnlp.word2vec.training import Epoch, Job, Pauses, Tally, Trainer
+from xpnlp.word2vec.training import Epoch, Job, Pauses, TableTrainer, Tally
 
 TOUCHES_PER_MERGE, _MIN_OWN_TOUCHES = 256, 16  # Windows on all ranks together, and on each.
 _ROUND_TOKENS = {"numpy": 1 << 17, "cupy": 1 << 24}  # For each thread, or for a GPU.
@@ -30,7 +30,7 @@ _SURVEY_ROUNDS = 4  # Between looks at the landscapes.
 RELAY_SHARE, _RELAY_TOKENS = 0.04, 64
 
 
-class SharedTrainer(Trainer):
+class SharedTrainer(TableTrainer):
     """Its position in an epoch counts rounds. It pauses only where all ranks have the same rows."""
 
     copies = 2
@@ -39,7 +39,7 @@ class SharedTrainer(Trainer):
         self.ranks, self._noting = ranks, threading.Lock()
         super().__init__(*arguments)
 
-    def is_within_reach(self, touched: int, rows: int) -> bool:
+    def copies_touched_rows_only(self, touched: int, rows: int) -> bool:
         return False
 
     def key_of(self, epoch: int, start: int) -> np.uint64:
@@ -59,6 +59,8 @@ class SharedTrainer(Trainer):
     def load(self, w_in: HostArray, w_out: HostArray, frozen: HostArray) -> None:
         self.shared: list[SharedTable] = []
         super().load(w_in, w_out, frozen)
+        for table in self.tables:  # A script may have set the vectors on rank 0 alone.
+            self.ranks.copy_first(table)
         counts, total = self.unigrams.counts, self.unigrams.total
         kept = counts / total * keep_probabilities(counts, self.settings.sample, total)
         as_centre = kept * (self.tokens / self.pieces)

@@ -1,7 +1,7 @@
 """`Word2Vec`, with gensim's names, arguments and defaults."""
 
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields
 from typing import Any, Self
 
@@ -14,9 +14,9 @@ from xpnlp.errors import InputError
 from xpnlp.files import PathLike
 from xpnlp.progress import Watcher
 from xpnlp.ranks import Ranks, ranks_for
-from xpnlp.text.corpus import Census, Sentences, files_of
+from xpnlp.text.corpus import Census, Sentences, paths_of
 from xpnlp.text.sources import Paths
-from xpnlp.text.vocabulary import UNKNOWN, TrimRule, choose_words, rows_of
+from xpnlp.text.vocabulary import NO_ROW, TrimRule, choose_words, rows_of
 from xpnlp.vectors.keyed_vectors import KeyedVectors
 from xpnlp.vectors.search import best_first
 from xpnlp.word2vec.callbacks import CallbackAny2Vec
@@ -24,7 +24,7 @@ from xpnlp.word2vec.distributed import SharedTrainer
 from xpnlp.word2vec.reading import CorpusReader
 from xpnlp.word2vec.run import Run, Saving
 from xpnlp.word2vec.settings import Settings, refuse_unsupported
-from xpnlp.word2vec.training import SMALLER_MODEL, Trainer
+from xpnlp.word2vec.training import SMALLER_MODEL, TableTrainer
 from xpnlp.word2vec.unigrams import Unigrams
 
 _KIND = "word2vec"
@@ -133,7 +133,8 @@ class Word2Vec(Settings):
         saving: dict[str, Any] = {"output": output, "resume": resume}
         saving["checkpoint_minutes"] = checkpoint_minutes
         if sentences is not None or corpus_file is not None:
-            Saving(**saving, ranks=ranks).check_apart_from(files_of(sentences, corpus_file))
+            corpus_file = list(corpus_file) if isinstance(corpus_file, Iterator) else corpus_file
+            Saving(**saving, ranks=ranks).check_apart_from(paths_of(sentences, corpus_file))
             self.build_vocab(sentences, corpus_file, progress=progress)
             self.train(progress=progress, **saving)
             self._reader, self._trim_rule, self._callbacks = CorpusReader(), None, ()
@@ -187,7 +188,7 @@ class Word2Vec(Settings):
     def _check_room(self, words: int) -> None:
         """For the model's two tables, and for the copies that training works on."""
         tables, on_gpu = 2 * 4 * words * self.vector_size, self.backend == "cupy"
-        copies = tables * (SharedTrainer if self._ranks.size > 1 else Trainer).copies
+        copies = tables * (SharedTrainer if self._ranks.size > 1 else TableTrainer).copies
         what = f"a model of {words:,} vectors of {self.vector_size}"
         memory.require(copies * on_gpu, what, SMALLER_MODEL, on_gpu)
         memory.require(tables + copies * (not on_gpu) + words * _WORD_BYTES, what, SMALLER_MODEL)
@@ -196,9 +197,9 @@ class Word2Vec(Settings):
         old, self._unigrams = len(self.wv), None
         if old:
             rows = rows_of(census.keys, self.wv.key_to_index)
-            chosen = chosen[rows[chosen] == UNKNOWN]
+            chosen = chosen[rows[chosen] == NO_ROW]
             self._check_room(len(chosen))
-            self.wv.counts[rows[rows != UNKNOWN]] += census.counts[rows != UNKNOWN]
+            self.wv.counts[rows[rows != NO_ROW]] += census.counts[rows != NO_ROW]
         vectors = np.random.default_rng([self.seed, old]).random(
             (len(chosen), self.vector_size), dtype=np.float32
         )
@@ -273,12 +274,14 @@ class Word2Vec(Settings):
         corpus = self._reader.read(
             self, corpus_iterable, corpus_file, self.encoding, progress, ranks
         )
-        saving.check_apart_from(self._reader.files)
+        saving.check_apart_from(self._reader.paths)
         rows = rows_of(corpus.keys, self.wv.key_to_index)
         self.checked_tables(rows)
-        unigrams = self._unigrams_for(len(corpus.ids))
+        unigrams = self._unigrams_for(corpus.census.words)
         arguments = self, self.backend, corpus.ids, rows, unigrams, self.train_count
-        trainer = SharedTrainer(*arguments, ranks=ranks) if ranks.size > 1 else Trainer(*arguments)
+        trainer = (
+            SharedTrainer(*arguments, ranks=ranks) if ranks.size > 1 else TableTrainer(*arguments)
+        )
         callbacks, progress = (
             tuple(callbacks) or self._callbacks,
             progress if ranks.is_first else None,
@@ -290,7 +293,7 @@ class Word2Vec(Settings):
     def checked_tables(self, rows: HostArray) -> tuple[HostArray, HostArray, HostArray]:
         """The tables and the frozen rows. A script may replace any, and kernels trust them."""
         wv, shape = self.wv, (len(self.wv), self.vector_size)
-        wv.check_writeable()
+        wv.check_not_mapped()
         if not wv.vectors.shape == self.syn1neg.shape == shape or rows.max() >= len(wv):
             raise InputError("vector_size, the vocabulary and the vectors' shapes do not agree")
         if wv.counts.shape != (len(wv),):
@@ -353,9 +356,7 @@ class Word2Vec(Settings):
         distributed: bool = False,
     ) -> Self:
         """`mmap="r"` maps the vectors read-only and unverified, for queries alone."""
-        saved = storage.load(fname, mmap=mmap)
-        if saved.kind != _KIND:
-            raise InputError(f"{fname} holds {saved.kind}, not a model; use KeyedVectors.load")
+        saved = storage.load(fname, [_KIND], mmap=mmap)
         settings = {field.name: saved.settings[field.name] for field in fields(Settings)}
         settings["workers"] = min(settings["workers"], ranks_for(distributed).workers(None))
         model = cls(**settings, backend=backend, distributed=distributed)

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from xpnlp.errors import InputError
-from xpnlp.progress import Progress, Watcher, logger
+from xpnlp.files import PathLike
+from xpnlp.progress import Progress, Watcher, logger, unwatched
 from xpnlp.ranks import Ranks
-from xpnlp.text.corpus import Corpus, Sentences, files_of, read_corpus
-from xpnlp.text.sources import STANDARD_INPUT, Paths
+from xpnlp.text.corpus import Corpus, Sentences, paths_of, read_corpus
+from xpnlp.text.sources import STANDARD_INPUT, Paths, list_files
 from xpnlp.word2vec.settings import Settings
 
 
@@ -21,7 +22,7 @@ class CorpusReader:
     def __init__(self) -> None:
         self._corpus: Corpus | None = None
         self._identity: Any = None
-        self.files: list[str] | None = None
+        self.paths: list[PathLike] | None = None
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return CorpusReader, ()  # A copy or pickle of a model leaves the corpus behind.
@@ -47,7 +48,8 @@ class CorpusReader:
                 raise InputError("there is no corpus; give sentences or corpus_file")
             return self._corpus
 
-        files = self.files = files_of(sentences, corpus_file)
+        self.paths = paths_of(sentences, corpus_file)
+        files = None if self.paths is None else list_files(self.paths)
         if files is not None:
             identity: Any = (settings.tokenizer, encoding, [_stamp(file) for file in files])
         else:  # A list may have changed since, so it is read again.
@@ -60,7 +62,7 @@ class CorpusReader:
                 settings.tokenizer,
                 encoding,
                 settings.workers,
-                watch if ranks.is_first else lambda _: None,
+                watch if ranks.is_first else unwatched,
                 ranks,
             )
             self._identity = identity

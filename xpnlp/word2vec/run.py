@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from math import inf
+from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -13,15 +14,16 @@ from xpnlp import storage
 from xpnlp.checkpoint import Checkpoint, Position, checksum
 from xpnlp.checks import checked_number
 from xpnlp.errors import InputError
-from xpnlp.files import PathLike, check_apart
+from xpnlp.files import PathLike
 from xpnlp.progress import Progress, Watcher, logger
 from xpnlp.ranks import Ranks
 from xpnlp.termination import Termination
 from xpnlp.text.corpus import Corpus
+from xpnlp.text.sources import check_apart
 from xpnlp.vectors.keyed_vectors import save_by_suffix
 from xpnlp.word2vec.callbacks import CallbackAny2Vec
 from xpnlp.word2vec.settings import Settings
-from xpnlp.word2vec.training import Epoch, Tally, Trainer, epoch_rates
+from xpnlp.word2vec.training import Epoch, TableTrainer, Tally, epoch_rates
 
 if TYPE_CHECKING:
     from xpnlp.word2vec.model import Word2Vec
@@ -42,17 +44,25 @@ class Saving:
     def __post_init__(self) -> None:
         checked_number("checkpoint_minutes", self.checkpoint_minutes, float, 0, inf)
         self.checkpoint = Checkpoint.beside(self.output, self.resume, self.ranks)
+        has_ended = (
+            self.checkpoint and not self.checkpoint.exists and Path(str(self.output)).exists()
+        )
+        if self.resume and has_ended:
+            raise InputError(
+                f"{self.output} has no checkpoint, so its run is finished; to train it afresh, "
+                "leave out --resume"
+            )
 
-    def check_apart_from(self, files: list[str] | None) -> None:
-        if self.output is not None:
-            check_apart(self.output, files or [])
+    def check_apart_from(self, corpus: list[PathLike] | None) -> None:
+        if self.output is not None and corpus is not None:
+            check_apart(self.output, corpus)
 
 
 class Run:
     def __init__(
         self,
         model: "Word2Vec",
-        trainer: Trainer,
+        trainer: TableTrainer,
         corpus: Corpus,
         saving: Saving,
         callbacks: Sequence[CallbackAny2Vec],
@@ -188,7 +198,7 @@ class Run:
         started, tally = perf_counter(), self.tally
         if not is_kept:
             self._keep()
-        at = Position(len(self.losses), tally.position, self.trained, tally.windows)
+        at = Position(len(self.losses), batch=tally.position, step=self.trained, seen=tally.windows)
         at.loss_sum, at.loss_size, at.pieces = tally.loss, tally.predictions, self.trainer.pieces
         at.history = [{"loss": loss} for loss in self.losses]
         self.checkpoint.save(self.identity, at, self._tables())

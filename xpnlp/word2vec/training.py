@@ -1,4 +1,4 @@
-"""One run of word2vec over a corpus, on either backend.
+"""Training word2vec's tables on a corpus, on either backend.
 
 The corpus is cut into stretches. For each, the windows are drawn and then trained. A CPU gives
 short stretches to many threads; a GPU takes long ones, one at a time, in thousands of lanes.
@@ -21,17 +21,22 @@ from xpnlp.kernels.random import derive_key
 from xpnlp.kernels.windows import NOISE_REUSE, Lanes, Rate, Sampler, Windows
 from xpnlp.ops import negative_sampling
 from xpnlp.ops.lanes import contexts_at_once, plan_lanes
-from xpnlp.ops.sampling import alias_table, draw_windows, thresholds
+from xpnlp.ops.sampling import (
+    alias_table,
+    draw_windows,
+    keep_probabilities,
+    thresholds,
+)
 from xpnlp.text.corpus import cut_stretches
 from xpnlp.text.spill import SpilledIds
-from xpnlp.text.vocabulary import UNKNOWN, keep_probabilities
+from xpnlp.text.vocabulary import NO_ROW
 from xpnlp.threads import thread_pool
 from xpnlp.word2vec.settings import Settings
 from xpnlp.word2vec.unigrams import Unigrams
 
 CPU_STRETCH = 1 << 16
 GPU_STRETCH = 1 << 25
-MAX_RADIUS = 1 << 20  # A wider window reaches no further, as no CPU stretch is this long.
+MAX_RADIUS = 1 << 20  # A wider window is taken as this wide.
 SMALLER_MODEL = "lower vector_size or max_final_vocab, or raise min_count"
 
 # Multiply-adds of scoring in one call of the kernel: tens of milliseconds, so Ctrl-C is prompt.
@@ -71,7 +76,7 @@ class Tally:
     windows: int = 0
     predictions: int = 0  # One for each input: a context word in skip-gram, a window in CBOW.
     loss: float = 0.0
-    position: int = 0  # Stretches begun.
+    position: int = 0  # Stretches begun, or on several ranks rounds.
 
     @property
     def mean_loss(self) -> float | None:
@@ -93,7 +98,7 @@ def epoch_rates(settings: Settings) -> list[float]:
     return np.interp(range(settings.epochs + 1), [delay, settings.epochs], [first, last]).tolist()
 
 
-class Trainer:
+class TableTrainer:
     """Trains working copies of a model's two tables, in the layout and place that kernels need."""
 
     copies = 1
@@ -114,7 +119,7 @@ class Trainer:
         self.step: Callable[..., float] = negative_sampling.train_windows
 
         keep = keep_probabilities(unigrams.counts[rows], settings.sample, unigrams.total)
-        keep[rows == UNKNOWN] = 0
+        keep[rows == NO_ROW] = 0
         shape = negative_sampling.step_shape(
             self.on_gpu,
             bool(settings.sg),
@@ -129,7 +134,7 @@ class Trainer:
         self.active: slice | HostArray = slice(None)  # The rows that the working copies hold.
         noise = unigrams.noise
         draws = len(ids) * settings.epochs * settings.negative // NOISE_REUSE + _SPARE_DRAWS
-        if self.is_within_reach(draws + len(rows), len(noise)):
+        if self.copies_touched_rows_only(draws + len(rows), len(noise)):
             generator = np.random.default_rng([settings.seed, run])
             self.active, rows, noise = unigrams.within_reach(rows, draws, generator)
 
@@ -156,7 +161,7 @@ class Trainer:
         self.stretch_size = min(size, GPU_STRETCH)
         self.cut(self.choose_pieces())
 
-    def is_within_reach(self, touched: int, rows: int) -> bool:
+    def copies_touched_rows_only(self, touched: int, rows: int) -> bool:
         return 2 * touched < rows
 
     def choose_pieces(self) -> int:
@@ -252,7 +257,7 @@ class Trainer:
 
     @cached_property
     def _keeping_all(self) -> Sampler:
-        is_known = self.xp.astype(self.sampler.rows != UNKNOWN, self.xp.int64)
+        is_known = self.xp.astype(self.sampler.rows != NO_ROW, self.xp.int64)
         return self.sampler._replace(keep_below=is_known << 32)
 
     def key_of(self, epoch: int, start: int) -> np.uint64:

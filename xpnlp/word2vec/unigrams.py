@@ -6,7 +6,8 @@ import numpy as np
 
 from xpnlp.backend import HostArray
 from xpnlp.errors import InputError
-from xpnlp.text.vocabulary import UNKNOWN, noise_probabilities
+from xpnlp.ops.sampling import noise_probabilities
+from xpnlp.text.vocabulary import NO_ROW
 
 
 class Unigrams:
@@ -31,8 +32,8 @@ class Unigrams:
         Returns the corpus's rows and a pool of negatives, and `rows` and `noise` in terms of those.
         """
         pool = np.searchsorted(self._cumulative, np.sort(generator.random(draws)))
-        active = np.sort(np.concatenate([rows[rows != UNKNOWN], pool]))
-        active = active[np.diff(active, prepend=UNKNOWN) > 0]
-        places = np.where(rows == UNKNOWN, UNKNOWN, np.searchsorted(active, rows)).astype(np.int32)
+        active = np.sort(np.concatenate([rows[rows != NO_ROW], pool]))
+        active = active[np.diff(active, prepend=NO_ROW) > 0]
+        places = np.where(rows == NO_ROW, NO_ROW, np.searchsorted(active, rows)).astype(np.int32)
         noise = np.bincount(np.searchsorted(active, pool), minlength=len(active)) / draws
         return active, places, noise
