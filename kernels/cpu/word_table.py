@@ -1,5 +1,8 @@
 """A hash table from UTF-8 words to ids, which makes no Python object for a token."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +14,7 @@ from xpnlp.kernels.cpu.memory import Pointer, advance, load_uint64, pointer
 from xpnlp.kernels.windows import SENTENCE_END
 
 _SPACE, _LF, _CR = 0x20, 0x0A, 0x0D
+_WORDS_AT_ONCE = 1 << 16
 _PADDING = b" " * 8  # Words are read eight bytes at a time.
 _EACH_BYTE = np.uint64(0x0101010101010101)
 
@@ -22,18 +26,33 @@ class Scanned(NamedTuple):
     ids: HostArray
 
 
+@dataclass(frozen=True)
+class Spellings:
+    """The word of each id, with "" for SENTENCE_END. Most are too rare to be kept as strings."""
+
+    text: HostArray
+    cuts: list[int]  # Between words.
+
+    def __iter__(self) -> Iterator[str]:
+        parts = (self.text[start:stop].tobytes() for start, stop in pairwise(self.cuts))
+        words = (part.decode("utf-8", "surrogatepass").split("\n")[:-1] for part in parts)
+        return chain([""], chain.from_iterable(words))
+
+
 class WordTable:
     """Ids count up from 1 in order of first appearance. Any byte up to 0x20 ends a word.
 
     Many threads may `scan` at once, but none while `complete` runs.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, check_room: Callable[[int, int], None]) -> None:
+        """`check_room` gets the number of words and the bytes that it is about to allocate."""
+        self._check_room = check_room
         self.size = 1  # SENTENCE_END has the first id.
-        self._slots = np.zeros((2048, 2), dtype=np.int64)  # hash, length << 32 | id; half empty
+        self._slots = np.zeros((2048, 2), dtype=np.int64)  # hash, length << 32 | id; 3/8 empty
         self._spelling = np.zeros(1024, dtype=np.uint8)  # Each word, followed by LF.
-        self._starts = np.zeros(1024, dtype=np.int64)  # Where each id begins in _spelling.
-        self._counts = np.zeros(1024, dtype=np.int64)
+        self._starts = np.zeros(1280, dtype=np.int64)  # Where each id begins in _spelling.
+        self._counts = np.zeros(1280, dtype=np.int64)
 
     def scan(self, data: bytes) -> Scanned:
         """Split a block of under 2 GB into words and line ends, and look the words up."""
@@ -44,7 +63,9 @@ class WordTable:
 
     def complete(self, block: Scanned) -> HostArray:
         """Give ids to the block's new words, count its words, and return its ids."""
-        self._spelling = _grown(self._spelling, self.spelled + len(block.text))
+        if (spelled := int(self._starts[self.size]) + len(block.text)) > len(self._spelling):
+            self._check_room(self.size, 2 * spelled)
+            self._spelling = _grown(self._spelling, spelled)
         rest = block.ids
         while True:
             tables = self._slots, self._spelling, self._starts, self._counts
@@ -52,29 +73,24 @@ class WordTable:
             rest = rest[done:]
             if not len(rest):
                 return block.ids
+            self._check_room(self.size, 2 * self._slots.nbytes + 2 * self._starts.nbytes)
             self._starts = _grown(self._starts, 2 * len(self._starts))
             self._counts = _grown(self._counts, len(self._starts))
             larger = np.zeros((2 * len(self._slots), 2), dtype=np.int64)
             _move_slots(self._slots, larger)
             self._slots = larger
 
-    @property
-    def spelled(self) -> int:
-        """The bytes of all the words."""
-        return int(self._starts[self.size])
-
-    def counts(self) -> HostArray:
-        return self._counts[: self.size].copy()
-
-    def words(self) -> list[str]:
-        """The word of each id, with "" for SENTENCE_END."""
-        spelling = self._spelling[: self.spelled].tobytes()
-        return ["", *spelling.decode("utf-8", "surrogatepass").split("\n")[:-1]]
+    def finish(self) -> tuple[Spellings, HostArray]:
+        """The words and their counts. The table is of no use afterwards."""
+        del self._slots
+        cuts = [
+            *self._starts[1 : self.size : _WORDS_AT_ONCE].tolist(),
+            int(self._starts[self.size]),
+        ]
+        return Spellings(self._spelling, cuts), self._counts[: self.size].copy()
 
 
 def _grown(array: HostArray, size: int) -> HostArray:
-    if size <= len(array):
-        return array
     larger = np.zeros(max(size, 2 * len(array)), dtype=array.dtype)
     larger[: len(array)] = array
     return larger

@@ -31,7 +31,8 @@ def from_python(sentences, tokenizer=None):
 def sentences_of(corpus):
     runs = np.split(corpus.ids[:], np.flatnonzero(corpus.ids[:] == 0) + 1)
     assert len(runs[-1]) == 0
-    sentences = [[corpus.keys[id_] for id_ in run[:-1]] for run in runs[:-1]]
+    keys = list(corpus.keys)
+    sentences = [[keys[id_] for id_ in run[:-1]] for run in runs[:-1]]
     counts = Counter(word for sentence in sentences for word in sentence)
     assert list(zip(corpus.keys, corpus.census.counts, strict=True))[1:] == list(counts.items())
     assert (corpus.census.sentences, corpus.census.words) == (len(sentences), counts.total())

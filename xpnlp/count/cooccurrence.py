@@ -61,7 +61,10 @@ def cooccurrence(
     chosen, _ = choose_words(corpus.census, min_count, max_final_vocab)
     counts, words = corpus.census.counts[chosen], corpus.census.words
 
-    rows, keep = np.full(len(corpus.keys), NO_ROW, dtype=np.int32), np.zeros(len(corpus.keys))
+    rows, keep = (
+        np.full(len(corpus.census.counts), NO_ROW, dtype=np.int32),
+        np.zeros(len(corpus.census.counts)),
+    )
     rows[chosen] = np.arange(len(chosen))
     total = int(counts.sum())
     if sample is None:
@@ -89,4 +92,4 @@ def cooccurrence(
     if weighting == "sentence":
         matrix.data[:] = 1
     matrix.has_distinct_entries = True  # For `pmi`. SciPy's own flag also promises an order.
-    return Cooccurrence(matrix, [corpus.keys[id_] for id_ in chosen.tolist()], counts)
+    return Cooccurrence(matrix, corpus.census.keys_of(chosen), counts)

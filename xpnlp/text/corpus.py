@@ -2,9 +2,9 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, count, islice, pairwise
+from itertools import chain, compress, count, islice, pairwise
 from operator import length_hint
 from typing import Any, TypeAlias
 
@@ -31,13 +31,13 @@ Sentences: TypeAlias = Iterable[Iterable[Key]] | Iterable[str]
 LONGEST_UNCUT_SENTENCE = 10_000
 _MAX_READERS = 8  # Past this, the one thread that decodes and counts is the limit.
 _BLOCK_TOKENS = 1 << 18
-MAX_DISTINCT_WORDS = 1_000_000_000  # Ids are int32.
-_BYTES_PER_WORD = 100  # Beside its spelling, while the table grows or its words become strings.
+MAX_DISTINCT_WORDS = 1_000_000_000  # Ids are int32, and this is checked as the table doubles.
+_BYTES_PER_KEY = 100  # Of a dict that grows.
 
 
 @dataclass(frozen=True)
 class Census:
-    keys: Sequence[Key]  # The token of each id.
+    keys: Iterable[Key]  # The token of each id.
     counts: HostArray  # How often each id occurs; 0 for SENTENCE_END.
     sentences: int
 
@@ -45,13 +45,20 @@ class Census:
     def words(self) -> int:
         return int(self.counts.sum())
 
+    def keys_of(self, ids: HostArray) -> list[Key]:
+        """For distinct ids."""
+        is_wanted = np.zeros(len(self.counts), dtype=bool)
+        is_wanted[ids] = True
+        keys = list(compress(self.keys, is_wanted.tobytes()))
+        return list(map(keys.__getitem__, (np.cumsum(is_wanted)[ids] - 1).tolist()))
+
 
 @dataclass(frozen=True)
 class Corpus:
     """On one of several ranks, this is a shard, but its census covers them all."""
 
     ids: SpilledIds
-    keys: Sequence[Key]
+    keys: Iterable[Key]
     census: Census
 
 
@@ -103,8 +110,10 @@ def read_corpus(
 
 
 def _joined(first: Census, second: Census) -> Census:
-    id_of = defaultdict(count(len(first.keys)).__next__, zip(first.keys[1:], count(1)))
-    places = np.fromiter(map(id_of.__getitem__, second.keys[1:]), dtype=np.int64)
+    id_of = defaultdict(
+        count(len(first.counts)).__next__, zip(islice(first.keys, 1, None), count(1))
+    )
+    places = np.fromiter(map(id_of.__getitem__, islice(second.keys, 1, None)), dtype=np.int64)
     counts = np.pad(first.counts, (0, 1 + len(id_of) - len(first.counts)))
     counts[places] += second.counts[1:]
     return Census(["", *id_of], counts, first.sentences + second.sentences)
@@ -137,7 +146,7 @@ def _read_text(
     tokenizer = get_tokenizer(tokenizer_name)
     if tokenizer_name is None:
         blocks = refuse_unsegmented(blocks)
-    table = WordTable()
+    table = WordTable(_check_room)
     readers = min(workers, _MAX_READERS)
 
     def scan(block: str) -> Scanned:
@@ -152,10 +161,9 @@ def _read_text(
                 scanning = pool.map(scan, batch)
                 batch = list(islice(blocks, 2 * readers))
                 yield from map(table.complete, list(scanning))
-                _check_room(table.size, table.spelled)
 
     ids = SpilledIds(encode(), watch)
-    return _corpus(ids, table.words(), table.counts())
+    return _corpus(ids, *table.finish())
 
 
 def _read_tokens(sentences: Iterable[Any], watch: Watcher) -> Corpus:
@@ -176,7 +184,7 @@ def _read_tokens(sentences: Iterable[Any], watch: Watcher) -> Corpus:
         stream = map(id_of.__getitem__, chain.from_iterable(runs()))
         while len(ids := _take(stream)):
             if len(id_of) > len(counts):
-                _check_room(len(id_of), 0)
+                _check_room(len(id_of), len(id_of) * _BYTES_PER_KEY)
                 counts = np.pad(counts, (0, len(id_of)))
             np.add.at(counts, ids, 1)
             ends = ids == SENTENCE_END
@@ -212,14 +220,14 @@ def _take(stream: Iterator[int]) -> HostArray:
         raise InputError(f"tokens must be strings or integers ({error})") from error
 
 
-def _check_room(words: int, spelled: int) -> None:
+def _check_room(words: int, size: int) -> None:
     remedy = "if many are numbers, links or noise, clean the text or use --tokenizer words"
     if words > MAX_DISTINCT_WORDS:
         raise InputError(f"there are over {MAX_DISTINCT_WORDS:,} distinct words; {remedy}")
     what = f"counting the corpus's {words:,} or more distinct words"
-    memory.require(words * _BYTES_PER_WORD + spelled, what, remedy)
+    memory.require(size, what, remedy)
 
 
-def _corpus(ids: SpilledIds, keys: Sequence[Key], counts: HostArray) -> Corpus:
+def _corpus(ids: SpilledIds, keys: Iterable[Key], counts: HostArray) -> Corpus:
     counts[SENTENCE_END] = 0
     return Corpus(ids, keys, Census(keys, counts, ids.sentences))

@@ -1,7 +1,7 @@
 """Choosing which of a corpus's words get a vector."""
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import repeat
+from collections.abc import Callable, Iterable, Mapping
+from itertools import islice, repeat
 from typing import TypeAlias
 
 import numpy as np
@@ -34,8 +34,8 @@ def choose_words(
         floor = max(min_count, int(first_left_out) + 1)
     stays = census.counts >= floor
     if rule is not None:
-        for id_ in range(SENTENCE_END + 1, len(census.keys)):
-            verdict = rule(census.keys[id_], int(census.counts[id_]), floor)
+        for id_, key in islice(enumerate(census.keys), SENTENCE_END + 1, None):
+            verdict = rule(key, int(census.counts[id_]), floor)
             if verdict in (RULE_DISCARD, RULE_KEEP):
                 stays[id_] = verdict == RULE_KEEP
     stays[SENTENCE_END] = False
@@ -59,7 +59,7 @@ def _why_no_words(census: Census, min_count: int, floor: int) -> str:
     return "trim_rule discarded every word"
 
 
-def rows_of(keys: Sequence[Key], key_to_index: Mapping[Key, int]) -> HostArray:
+def rows_of(keys: Iterable[Key], key_to_index: Mapping[Key, int]) -> HostArray:
     """The vocabulary row of each of a corpus's ids, or NO_ROW."""
     rows = np.fromiter(map(key_to_index.get, keys, repeat(NO_ROW)), dtype=np.int32)
     rows[SENTENCE_END] = NO_ROW

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -183,7 +184,9 @@ class Word2Vec(Settings):
         self.corpus_count, self.corpus_total_words = census.sentences, census.words
         self.effective_min_count = floor
         if keep_raw_vocab:
-            self.raw_vocab = dict(zip(census.keys[1:], census.counts[1:].tolist(), strict=True))
+            self.raw_vocab = dict(
+                islice(zip(census.keys, census.counts.tolist(), strict=True), 1, None)
+            )
 
     def _check_room(self, words: int) -> None:
         """For the model's two tables, and for the copies that training works on."""
@@ -205,8 +208,7 @@ class Word2Vec(Settings):
         )
         vectors -= 0.5
         vectors *= 2 / self.vector_size
-        keys = [census.keys[id_] for id_ in chosen.tolist()]
-        self.wv.append_rows(keys, vectors, census.counts[chosen])
+        self.wv.append_rows(census.keys_of(chosen), vectors, census.counts[chosen])
         self.wv.tokenizer = self.tokenizer
         outputs = np.zeros(self.wv.vectors.shape, dtype=np.float32)
         outputs[:old] = self.syn1neg

@@ -118,8 +118,10 @@ class TableTrainer:
         self.xp = xp = get_namespace(backend)
         self.step: Callable[..., float] = negative_sampling.train_windows
 
-        keep = keep_probabilities(unigrams.counts[rows], settings.sample, unigrams.total)
-        keep[rows == NO_ROW] = 0
+        known = np.flatnonzero(rows != NO_ROW)
+        keep = keep_probabilities(unigrams.counts[rows[known]], settings.sample, unigrams.total)
+        keep_below = np.zeros(len(rows), dtype=np.int64)
+        keep_below[known] = thresholds(keep)
         shape = negative_sampling.step_shape(
             self.on_gpu,
             bool(settings.sg),
@@ -134,7 +136,7 @@ class TableTrainer:
         self.active: slice | HostArray = slice(None)  # The rows that the working copies hold.
         noise = unigrams.noise
         draws = len(ids) * settings.epochs * settings.negative // NOISE_REUSE + _SPARE_DRAWS
-        if self.copies_touched_rows_only(draws + len(rows), len(noise)):
+        if self.copies_touched_rows_only(draws + len(known), len(noise)):
             generator = np.random.default_rng([settings.seed, run])
             self.active, rows, noise = unigrams.within_reach(rows, draws, generator)
 
@@ -143,7 +145,7 @@ class TableTrainer:
         noise_below, noise_alias = alias_table(noise)
         self.sampler = Sampler(
             rows=xp.asarray(rows),
-            keep_below=xp.asarray(thresholds(keep)),
+            keep_below=xp.asarray(keep_below),
             noise_below=xp.asarray(noise_below),
             noise_alias=xp.asarray(noise_alias),
             min_radius=1 if settings.shrink_windows else radius,
