@@ -7,11 +7,12 @@ from xpnlp.backend import HostArray
 from xpnlp.kernels.cpu import buffers
 from xpnlp.kernels.cpu.jit import MATRIX, subroutine, typed_kernel
 from xpnlp.kernels.cpu.memory import Pointer, advance, first_element
-from xpnlp.kernels.cpu.simd import LANES, load_first, store_first
+from xpnlp.kernels.cpu.simd import LANES, keep_rolled, load_first, store_first
 from xpnlp.kernels.cpu.team import board, in_parallel
 
 _PART_SIZE = 1 << 16
 _MIN_PART_ROWS = 64
+_ROWS_AT_ONCE = 8
 _FOLD = 1024
 
 
@@ -40,14 +41,15 @@ def _sum_part(
 ) -> None:
     rows, columns = shape
     sums, top = advance(parts, task * columns), task * height
-    for row in range(top, min(top + height, rows)):
+    end = min(top + height, rows)
+    for first in range(top, end, _ROWS_AT_ONCE):
         for j in range(0, columns, LANES):
-            values = load_first(matrix, row * stride + j, columns - j, 0)
-            if squared:
-                values = values * values
-            if row > top:
-                values += load_first(sums, j, columns - j, 0)
-            store_first(sums, j, columns - j, values)
+            total = load_first(sums, j, (columns - j) * (first > top), 0)
+            for row in range(first, min(first + _ROWS_AT_ONCE, end)):
+                keep_rolled()
+                values = load_first(matrix, row * stride + j, columns - j, 0)
+                total += values * values if squared else values
+            store_first(sums, j, columns - j, total)
 
 
 @typed_kernel(types.int64[::1], MATRIX, types.boolean, types.int64, MATRIX)

@@ -97,7 +97,8 @@ def _word_characters(bits: int) -> HostArray:
 
 
 def _jieba(text: str) -> str:
-    return " ".join(import_extra("rjieba", "chinese").cut(text))
+    cut = import_extra("rjieba", "chinese").cut  # Line by line is a third faster.
+    return "\n".join([" ".join(cut(line)) for line in text.split("\n")])
 
 
 TOKENIZERS = {
