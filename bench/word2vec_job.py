@@ -59,7 +59,7 @@ def run_fasttext(corpus: str, options: dict[str, Any], output: str, **_: Any) ->
     seconds = []
     for epochs in (0, 5):
         started = perf_counter()
-        model = fasttext.train_unsupervised(corpus, epoch=epochs, seed=options["seed"], **settings)
+        model = fasttext.train_unsupervised(corpus, epoch=epochs, **settings)
         seconds.append(perf_counter() - started)
     with open(output, "wb") as file:  # noqa: PTH123
         file.write(f"{len(model.words)} {settings['dim']}\n".encode())

@@ -21,13 +21,15 @@ from xpnlp.word2vec.merging import SharedTable
 from xpnlp.word2vec.training import Epoch, Job, Pauses, TableTrainer, Tally
 
 TOUCHES_PER_MERGE, _MIN_OWN_TOUCHES = 256, 16  # Windows on all ranks together, and on each.
-_ROUND_TOKENS = {"numpy": 1 << 17, "cupy": 1 << 24}  # For each thread, or for a GPU.
+_ROUND_TOKENS = 1 << 20  # On all ranks together,
+_MIN_OWN_TOKENS = {"numpy": 1 << 17, "cupy": 1 << 24}  # and on each thread or GPU.
 _MIN_ROUNDS, _MIN_ROUND_TOKENS = 32, 1000
 _WHOLE_TOKENS = 64  # For each row, between merges of them all. Fewer would make those costly.
 _SURVEY_ROUNDS = 4  # Between looks at the landscapes.
 # A new model has no directions yet, and ranks that each found their own could not be merged.
-# So at first they take turns, for this share of the run or so many tokens for each row.
-RELAY_SHARE, _RELAY_TOKENS = 0.04, 64
+# So at first they take turns, for this share of the run for each rank, up to 8 ranks and up to so
+# many tokens for each row.
+RELAY_SHARE, _RELAY_RANKS, _RELAY_TOKENS = 0.005, 8, 64
 
 
 class SharedTrainer(TableTrainer):
@@ -48,7 +50,8 @@ class SharedTrainer(TableTrainer):
     def choose_pieces(self) -> int:
         sizes, threads = zip(*self.ranks.gather((len(self.ids), self.threads)), strict=True)
         self.tokens = sum(sizes) / self.ranks.size
-        rounds = ceil(self.tokens / (_ROUND_TOKENS[self.backend] * min(threads)))
+        least = _MIN_OWN_TOKENS[self.backend] * min(threads)
+        rounds = ceil(self.tokens / max(_ROUND_TOKENS / self.ranks.size, least))
         return max(rounds, min(_MIN_ROUNDS, ceil(self.tokens / _MIN_ROUND_TOKENS)))
 
     def cut(self, pieces: int) -> None:
@@ -113,7 +116,8 @@ class SharedTrainer(TableTrainer):
 
     def _relay_rounds(self) -> int:
         share = _RELAY_TOKENS * len(self.noise) / (self.tokens * self.ranks.size)
-        return ceil(self.pieces * min(share, RELAY_SHARE * self.settings.epochs, 1))
+        epochs = RELAY_SHARE * min(self.ranks.size, _RELAY_RANKS) * self.settings.epochs
+        return ceil(self.pieces * min(share, epochs, 1))
 
     def _alone(self, epoch: Epoch, jobs: Sequence[Job]) -> Tally:
         self.train_stretches(epoch, jobs, own := Tally(), lambda: None, lambda: False)

@@ -29,8 +29,13 @@ class Landscape(NamedTuple):
 
 def merge_weights(pull: Array, movers: Array) -> Array:
     """For the sum of the moves of so many ranks, which shared that much pull between them."""
-    xp = namespace_of(pull)
-    return xp.expm1(-pull) / (movers * xp.expm1(-pull / movers))
+    return _way_come(pull) / (movers * _way_come(pull / movers))
+
+
+def _way_come(pull: Array) -> Array:
+    """1 - exp(-pull). NumPy's tanh is several times as fast as its expm1."""
+    half = namespace_of(pull).tanh(pull / 2)
+    return 2 * half / (1 + half)
 
 
 class SharedTable:
