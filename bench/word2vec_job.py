@@ -3,6 +3,7 @@
 xpnlp and gensim take the same calls, so only the import differs.
 """
 
+import ctypes
 import json
 import sys
 from collections.abc import Callable
@@ -53,6 +54,9 @@ def run_fasttext(corpus: str, options: dict[str, Any], output: str, **_: Any) ->
     """
     import fasttext
 
+    # With under 10 threads it leaves most of its table uninitialised, and then meets NaN. This is
+    # glibc's M_MMAP_THRESHOLD, which makes the table come from fresh pages of zeros.
+    ctypes.CDLL(None).mallopt(-3, 1 << 16)
     settings = {"minn": 0, "maxn": 0, "bucket": 0, "t": 1e-3, "verbose": 0}
     settings |= {"model": "skipgram" if options["sg"] else "cbow", "thread": options["workers"]}
     settings |= {"dim": options.get("vector_size", 100), "neg": options.get("negative", 5)}

@@ -6,7 +6,7 @@ import pytest
 from tests.helpers import spelling_pairs, topic_text
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -19,6 +19,7 @@ def test_its_python_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatc
         (tmp_path / name).write_text("\n".join(side), encoding="utf-8")
     names = {}
     for code in re.findall(r"```python\n(.*?)```", text, flags=re.DOTALL):
-        exec(code, names)
-    for link in re.findall(r"\]\(([\w/.]+)[#)]", text):
+        if "distributed=True" not in code:  # tests/distributed runs that under mpiexec.
+            exec(code, names)
+    for link in re.findall(r"\]\(([\w/.-]+)[#)]", text):
         assert (page.parent / link).exists(), link

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,3 +57,11 @@ assert weights[1] == pytest.approx(weights[0], abs=1e-5) and weights[0][-1] < 0.
 def test_a_model_of_ones_own_on_the_cpu_and_through_the_stand_in_for_nccl(jobs, backend):
     pytest.importorskip("cupy")
     jobs.finish(jobs.program(3, OWN_MODEL, backend))
+
+
+def test_the_manuals_python_runs_on_two_ranks(jobs, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "distributed.md").read_text(encoding="utf-8")
+    (tmp_path / "my.txt").write_text((tmp_path / "text.txt").read_text()[:6000])
+    code = "".join(re.findall(r"```python\n(.*?)```", page, flags=re.DOTALL))
+    assert jobs.finish(jobs.program(2, code))[0] == "20 words\n"
+    assert {"my.vec", "my.lm"} <= {path.name for path in tmp_path.iterdir()}
