@@ -21,6 +21,7 @@ from xpnlp.word2vec.merging import SharedTable
 from xpnlp.word2vec.training import Epoch, Job, Pauses, TableTrainer, Tally
 
 TOUCHES_PER_MERGE, _MIN_OWN_TOUCHES = 256, 16  # Windows on all ranks together, and on each.
+_SHORT_TEXT = 16_000_000  # Tokens. In less, most words would be merged only once an epoch.
 _ROUND_TOKENS = 1 << 20  # On all ranks together,
 _MIN_OWN_TOKENS = {"numpy": 1 << 17, "cupy": 1 << 24}  # and on each thread or GPU.
 _MIN_ROUNDS, _MIN_ROUND_TOKENS = 32, 1000
@@ -30,6 +31,7 @@ _SURVEY_ROUNDS = 4  # Between looks at the landscapes.
 # So at first they take turns, for this share of the run for each rank, up to 8 ranks and up to so
 # many tokens for each row.
 RELAY_SHARE, _RELAY_RANKS, _RELAY_TOKENS = 0.005, 8, 64
+_MIN_RELAY_TOKENS = 1_000_000  # Or the whole first epoch. Directions take that long in any text.
 
 
 class SharedTrainer(TableTrainer):
@@ -92,6 +94,7 @@ class SharedTrainer(TableTrainer):
         jobs, rounds, rows = self.jobs(epoch), self.pieces, len(self.noise)
         longest = 2 ** ceil(log2(max(_WHOLE_TOKENS * rows * rounds / self.tokens, _SURVEY_ROUNDS)))
         touches = max(TOUCHES_PER_MERGE / self.ranks.size, _MIN_OWN_TOUCHES)
+        touches *= min(self.tokens * self.ranks.size / _SHORT_TEXT, 1)
         with threadpool_limits(1, "blas"):  # Its idle threads would spin on other ranks' cores.
             self._survey()
             while (start := tally.position) < rounds:
@@ -117,7 +120,8 @@ class SharedTrainer(TableTrainer):
     def _relay_rounds(self) -> int:
         share = _RELAY_TOKENS * len(self.noise) / (self.tokens * self.ranks.size)
         epochs = RELAY_SHARE * min(self.ranks.size, _RELAY_RANKS) * self.settings.epochs
-        return ceil(self.pieces * min(share, epochs, 1))
+        least = _MIN_RELAY_TOKENS / (self.tokens * self.ranks.size)
+        return ceil(self.pieces * min(max(min(share, epochs), least), 1))
 
     def _alone(self, epoch: Epoch, jobs: Sequence[Job]) -> Tally:
         self.train_stretches(epoch, jobs, own := Tally(), lambda: None, lambda: False)
