@@ -1,13 +1,10 @@
 """Everything that a run needs in order to go on, as a file in the native format."""
 
 import json
-import zlib
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
-
-import numpy as np
 
 from xpnlp import ops, storage
 from xpnlp.backend import Array, HostArray, Namespace, to_host
@@ -104,10 +101,7 @@ def differences(before: dict[str, Any], now: dict[str, Any]) -> str:
 
 def checksum(*arrays: Any) -> str:
     """For an identity, to tell texts or vocabularies apart."""
-    total = 0
-    for array in arrays:
-        total = zlib.crc32(np.ascontiguousarray(array).data, total)
-    return f"{total:08x}"
+    return f"{storage.crc_of(arrays):08x}"
 
 
 def _mapped(function: Callable[[Any], Any], state: Any) -> Any:

@@ -22,6 +22,13 @@ def require(size: int, what: str, remedy: str, on_gpu: bool = False) -> None:
         )
 
 
+def require_to_train(on_host: int, working: int, what: str, remedy: str, on_gpu: bool) -> None:
+    """`working` bytes go where the backend computes, and `on_host` bytes stay behind."""
+    if on_gpu:
+        require(working, what, remedy, on_gpu)
+    require(on_host if on_gpu else on_host + working, what, remedy)
+
+
 def _in_gb(size: float) -> str:
     return f"{size / 1e9:,.{2 if size < 1e10 else 0}f} GB"
 

@@ -3,7 +3,7 @@
 import json
 import shutil
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -152,6 +152,14 @@ def _read_header(path: PathLike, metadata: Mapping[str, str]) -> dict[str, Any]:
     if header.pop("checksum", None) != _header_checksum(header):
         raise InputError(f"{path} is damaged: the checksum of its settings is wrong")
     return header
+
+
+def crc_of(arrays: Iterable[Any]) -> int:
+    """The CRC-32 of their bytes, end to end."""
+    crc = 0
+    for array in arrays:
+        crc = zlib.crc32(np.ascontiguousarray(array).data, crc)
+    return crc
 
 
 def _checksum(tensor: HostArray) -> int:

@@ -61,10 +61,8 @@ def cooccurrence(
     chosen, _ = choose_words(corpus.census, min_count, max_final_vocab)
     counts, words = corpus.census.counts[chosen], corpus.census.words
 
-    rows, keep = (
-        np.full(len(corpus.census.counts), NO_ROW, dtype=np.int32),
-        np.zeros(len(corpus.census.counts)),
-    )
+    rows = np.full(len(corpus.census.counts), NO_ROW, dtype=np.int32)
+    keep = np.zeros(len(rows))
     rows[chosen] = np.arange(len(chosen))
     total = int(counts.sum())
     if sample is None:

@@ -40,12 +40,11 @@ def list_files(paths: Paths) -> list[str]:
 
 def check_apart(output: PathLike, inputs: Sequence[PathLike]) -> None:
     """An output may replace no input, nor lie where the next run would read it as text."""
-    target = Path(output).resolve()
-    for path in map(Path, [*inputs, *list_files(inputs)]):
-        if path.exists() and target.exists() and path.samefile(target):
-            raise InputError(f"{output} is an input; write somewhere else")
-        if path.resolve() in target.parents:
-            raise InputError(f"{output} is inside the folder of the text; write somewhere else")
+    target, files = Path(output).resolve(), list_files(inputs)
+    if any(Path(path).resolve() in target.parents for path in inputs):
+        raise InputError(f"{output} is inside the folder of the text; write somewhere else")
+    if target.exists() and any(Path(file).exists() and target.samefile(file) for file in files):
+        raise InputError(f"{output} is an input; write somewhere else")
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[str]:

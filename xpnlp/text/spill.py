@@ -3,7 +3,6 @@
 import tempfile
 import threading
 import weakref
-import zlib
 from collections.abc import Iterable
 from typing import IO
 
@@ -12,6 +11,7 @@ import numpy as np
 from xpnlp.backend import HostArray
 from xpnlp.kernels.windows import SENTENCE_END
 from xpnlp.progress import Progress, Watcher
+from xpnlp.storage import crc_of
 
 _HELD = 1 << 20  # Bytes. A shorter text never reaches the disk.
 _BLOCK = 1 << 20
@@ -62,7 +62,4 @@ class SpilledIds:
         return np.asarray(np.memmap(self._file, dtype=np.int32, mode="r"))
 
     def checksum(self) -> int:
-        checksum = 0
-        for start in range(0, self._size, _BLOCK):
-            checksum = zlib.crc32(self[start : start + _BLOCK].data, checksum)
-        return checksum
+        return crc_of(self[start : start + _BLOCK] for start in range(0, self._size, _BLOCK))

@@ -64,9 +64,8 @@ class TextModel:
         what = f"training {weights:,} weights on batches of {tokens:,} tokens"
         remedy = "lower hidden_size, embedding_size, layers, max_vocab or the size of a batch"
         floats = settings.floats_to_train(weights, tokens // run.ranks.size)
-        on_gpu = run.backend == "cupy"
-        memory.require(4 * floats * on_gpu, what, remedy, on_gpu)
-        memory.require(4 * (weights + floats * (not on_gpu)), what, remedy)  # With the best ones.
+        # The best weights so far stay on the host.
+        memory.require_to_train(4 * weights, 4 * floats, what, remedy, run.backend == "cupy")
         settings = replace(settings, tokenizer=lexicon.tokenizer)
         return cls(settings, lexicon, run.backend, run.workers)
 

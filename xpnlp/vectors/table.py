@@ -54,7 +54,7 @@ class VectorTable:
     def __getitem__(self, key_or_keys: Key | Iterable[Key]) -> HostArray:
         if isinstance(key_or_keys, KEY_TYPES):
             return self.get_vector(key_or_keys)
-        return self.vectors.take([self.get_index(key) for key in key_or_keys], axis=0)
+        return self.vectors[[self.get_index(key) for key in key_or_keys]]
 
     def __setitem__(self, keys: Key | Sequence[Key], weights: Any) -> None:
         self.add_vectors(keys, weights, replace=True)
@@ -124,7 +124,7 @@ class VectorTable:
             elif (row := self.get_index(key, -1 if ignore_missing else None)) >= 0:
                 rows.append(row)
                 places.append(place)
-        vectors = self.vectors.take(rows, axis=0)
+        vectors = self.vectors[rows]
         vectors = unit(vectors) if pre_normalize and rows else vectors
         if given:
             vectors = np.concatenate([vectors, [self.checked_vector(keys[k]) for k in given]])

@@ -193,8 +193,7 @@ class Word2Vec(Settings):
         tables, on_gpu = 2 * 4 * words * self.vector_size, self.backend == "cupy"
         copies = tables * (SharedTrainer if self._ranks.size > 1 else TableTrainer).copies
         what = f"a model of {words:,} vectors of {self.vector_size}"
-        memory.require(copies * on_gpu, what, SMALLER_MODEL, on_gpu)
-        memory.require(tables + copies * (not on_gpu) + words * _WORD_BYTES, what, SMALLER_MODEL)
+        memory.require_to_train(tables + words * _WORD_BYTES, copies, what, SMALLER_MODEL, on_gpu)
 
     def _add_words(self, census: Census, chosen: HostArray) -> None:
         old, self._unigrams = len(self.wv), None
@@ -284,10 +283,8 @@ class Word2Vec(Settings):
         trainer = (
             SharedTrainer(*arguments, ranks=ranks) if ranks.size > 1 else TableTrainer(*arguments)
         )
-        callbacks, progress = (
-            tuple(callbacks) or self._callbacks,
-            progress if ranks.is_first else None,
-        )
+        callbacks = tuple(callbacks) or self._callbacks
+        progress = progress if ranks.is_first else None
         run = Run(self, trainer, corpus, saving, callbacks, progress, report_delay)
         run.go()
         return run.trained, run.words_read

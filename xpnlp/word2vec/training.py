@@ -160,6 +160,7 @@ class TableTrainer:
         else:
             self.room, self.threads = 0, settings.workers
             size = max(settings.batch_words, min(CPU_STRETCH, len(ids) // (8 * self.threads)))
+        self.tables: list[Array] = []
         self.stretch_size = min(size, GPU_STRETCH)
         self.cut(self.choose_pieces())
 
@@ -179,7 +180,7 @@ class TableTrainer:
         return self.copies * 2 * len(self.noise) * self.shape.width * 4
 
     def load(self, w_in: HostArray, w_out: HostArray, frozen: HostArray) -> None:
-        if not hasattr(self, "tables"):
+        if not self.tables:
             what = f"training {len(self.noise):,} vectors of {w_in.shape[1]}"
             memory.require(self._table_bytes(), what, SMALLER_MODEL, self.on_gpu)
         self.tables = []  # Free the old copies first.
