@@ -37,6 +37,12 @@ _NOT_TEXT = regex.compile(r"[\p{Cc}\p{Cn}\p{Zl}\p{Zp}\ufffd]")
 class Lexicon:
     """A list of tokens, and the tokenizer that finds them in text made by `running.tidy`."""
 
+    end: int = END  # Comes before a text's first token, and closes each line.
+    unknown: int | None = UNKNOWN
+    # A verbatim lexicon, such as GPT-2's, encodes any text as it is. Line breaks are tokens like
+    # the others, `end` closes only a whole text, and `spell` gives U+FFFD for part of a character.
+    is_verbatim = False
+
     def __init__(self, tokenizer: str, tokens: Sequence[str], rules: int = RULES) -> None:
         self.tokenizer, self.tokens, self.rules = tokenizer, list(tokens), rules
         self.ids = {token: id_ for id_, token in enumerate(tokens)}
