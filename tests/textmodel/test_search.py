@@ -26,9 +26,10 @@ class Table:
         return state[0][parents.reshape(-1)], state[1]
 
     def search(self, sentences, limit, beam, penalty):
-        return beam_search(
-            self, (np.array(sentences), 0), np.full(len(sentences), limit), beam, penalty
-        )
+        return [best for [best] in self.lists(sentences, limit, beam, penalty)]
+
+    def lists(self, sentences, limit, *options):
+        return beam_search(self, (np.array(sentences), 0), np.full(len(sentences), limit), *options)
 
     def score(self, sentence, ids):
         return sum(self.log_p[sentence, t, a, b] for t, (a, b) in enumerate(zip([0, *ids], ids)))  # noqa: B905
@@ -53,6 +54,18 @@ def test_a_wide_beam_finds_the_best_and_a_batch_changes_nothing(seed, penalty):
         assert result.score == pytest.approx(best, abs=1e-4)
     alone = [table.search([sentence], 9, 3, penalty)[0] for sentence in range(3)]
     assert table.search([0, 1, 2], 9, 3, penalty) == alone
+
+
+@given(st.integers(0, 1000), st.sampled_from([0, 1]), st.sampled_from([tuple, sum]))
+def test_a_wide_beam_finds_the_n_best_with_distinct_keys(seed, penalty, key):
+    table = Table(seed, words=3)
+    texts = [ids for n in (1, 2, 3) for ids in product((1, 2), repeat=n)]
+    for sentence, found in enumerate(table.lists([0, 1, 2], 3, 50, penalty, 4, key)):
+        scores = {t: table.score(sentence, (*t, 0)) / (len(t) + 1) ** penalty for t in texts}
+        best = {key(ids): scores[ids] for ids in sorted(texts, key=scores.get)}
+        expected = sorted(best.values(), reverse=True)[:4]
+        assert [each.score for each in found] == pytest.approx(expected, abs=1e-4)
+        assert [scores[tuple(each.ids)] for each in found] == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(

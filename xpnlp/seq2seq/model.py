@@ -259,7 +259,7 @@ class Seq2Seq(TextModel):
                     settings.beam,
                     settings.length_penalty,
                 )
-                best.update(zip(group.tolist(), found, strict=True))
+                best.update(zip(group.tolist(), (first for [first] in found), strict=True))
         return [best[number] for number in range(len(lines))]
 
     def _validate(self, held_out: Parallel, ranks: Ranks, graphs: Graphs) -> Record:

@@ -1,5 +1,6 @@
 """Beam search over a batch of sentences, for any architecture. A beam of 1 is greedy search."""
 
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -46,16 +47,23 @@ class _Continuations(NamedTuple):
 
 
 def beam_search(
-    decoder: Decoder, state: Any, limits: HostArray, beam: int, length_penalty: float
-) -> list[Hypothesis]:
-    """Return the best hypothesis for each sentence. None is empty.
+    decoder: Decoder,
+    state: Any,
+    limits: HostArray,
+    beam: int,
+    length_penalty: float,
+    n_best: int = 1,
+    key: Callable[[list[int]], Hashable] = tuple,
+) -> list[list[Hypothesis]]:
+    """Return from one to `n_best` hypotheses for each sentence, best first. None is empty.
 
     `state` has one row for each sentence, and `limits` the most tokens that each may get. A
     hypothesis ends when it takes END among the `beam` best continuations of a step. The search goes
-    on while one that has not ended could still beat the best that has.
+    on while one that has not ended could still be among the `n_best` that have. Of those whose ids
+    have the same `key`, such as two spellings of one text, only the best counts.
     """
-    best = [Hypothesis([], -np.inf, True)] * len(limits)
-    best_scores = np.full(len(limits), -np.inf)
+    best: list[dict[Hashable, Hypothesis]] = [{} for _ in limits]
+    to_beat = np.full(len(limits), -np.inf)  # The score of the last of a full list.
     longest = np.floor(limits) + 1  # With END.
     sentences = np.arange(len(limits))  # Those that are not done.
     log_p = np.zeros((len(limits), 1), dtype=np.float32)
@@ -69,30 +77,40 @@ def beam_search(
         for row, rank in zip(*np.nonzero(ends[:, :beam]), strict=True):
             sentence, score = sentences[row], float(found.log_p[row, rank]) / length**length_penalty
             ended[sentence] += 1
-            if score > best_scores[sentence]:
+            if score > to_beat[sentence]:
                 ids = prefixes[found.parents[row, rank], 1:].tolist()
-                best[sentence], best_scores[sentence] = Hypothesis(ids, score, False), score
+                hypothesis = Hypothesis(ids, score, False)
+                to_beat[sentence] = _keep(best[sentence], key(ids), hypothesis, n_best)
 
         at_limit = length >= longest[sentences]
-        for row in np.flatnonzero(at_limit & (best_scores[sentences] == -np.inf)):
+        for row in np.flatnonzero(at_limit & (ended[sentences] == 0)):
             ids = prefixes[found.parents[row, 0], 1:].tolist()
             score = float(found.log_p[row, 0]) / length**length_penalty
-            best[sentences[row]] = Hypothesis(ids, score, True)
+            best[sentences[row]][key(ids)] = Hypothesis(ids, score, True)
 
         # A log-probability only falls, so at best it stays as it is while the length grows.
         found.log_p[found.tokens == END] = -np.inf
         reach = longest[sentences]
         reach = np.where(ended[sentences] < beam, reach, np.minimum(reach, length + _FREE_TOKENS))
-        can_win = found.log_p.max(axis=1) / reach**length_penalty > best_scores[sentences]
+        can_win = found.log_p.max(axis=1) / reach**length_penalty > to_beat[sentences]
         goes_on = can_win & ~at_limit
         if beam == 1:
             goes_on &= ~ends[:, 0]
         if not goes_on.any():
-            return best
+            return [sorted(kept.values(), key=lambda each: -each.score) for kept in best]
         live_first = np.argsort(found.tokens[goes_on] == END, axis=1, kind="stable")
         log_p, tokens, parents = found.pick(goes_on, live_first[:, :beam])
         prefixes = np.concatenate([prefixes[parents.reshape(-1)], tokens.reshape(-1, 1)], axis=1)
         sentences, state = sentences[goes_on], decoder.select(state, parents)
+
+
+def _keep(kept: dict[Hashable, Hypothesis], key: Hashable, new: Hypothesis, n_best: int) -> float:
+    """Put `new` among the `n_best` that are `kept`, and return the score that another must beat."""
+    if key not in kept or new.score > kept[key].score:
+        kept[key] = new
+    if len(kept) > n_best:
+        del kept[min(kept, key=lambda other: kept[other].score)]
+    return min(each.score for each in kept.values()) if len(kept) == n_best else -np.inf
 
 
 def _best_continuations(
