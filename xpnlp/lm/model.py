@@ -1,39 +1,31 @@
 """`LanguageModel`: text in, text and perplexity out."""
 
-from collections.abc import Iterable, Sequence
-from math import exp, inf
+from collections.abc import Iterable
+from math import inf
 from typing import NamedTuple, Self, TypedDict, Unpack, overload
 
 import numpy as np
 
 from xpnlp import nn, ops
-from xpnlp.backend import HostArray, Namespace
-from xpnlp.checks import check_choice, checked_number
+from xpnlp.backend import Namespace
+from xpnlp.checks import checked_number
 from xpnlp.errors import InputError
-from xpnlp.lm import scoring
+from xpnlp.lm import scoring, training
 from xpnlp.lm.generation import Bans, continue_ids
 from xpnlp.lm.recurrent import RecurrentModel
-from xpnlp.lm.settings import PRESETS, Settings, TrainOptions
-from xpnlp.lm.streams import encode_stream, split_columns, training_batches
+from xpnlp.lm.settings import Settings, TrainOptions
+from xpnlp.lm.streams import read_ids
 from xpnlp.lm.transformer import TransformerModel
 from xpnlp.nn.graphs import ModelGraphs
 from xpnlp.nn.layer import Rng
 from xpnlp.ops.graphs import Graphs
 from xpnlp.runtime.display import watching
-from xpnlp.runtime.progress import Watcher, unwatched
-from xpnlp.text.columns import if_table
-from xpnlp.text.lexicon import END, UNKNOWN, Lexicon, learn_lexicon, warn_of_unknowns
-from xpnlp.text.running import Spool, Text, tidy, tidy_parts
-from xpnlp.text.scripts import refuse_unsegmented
+from xpnlp.runtime.progress import Watcher
+from xpnlp.text.lexicon import END, UNKNOWN, warn_of_unknowns
+from xpnlp.text.running import Text, tidy
 from xpnlp.text.tables import Column
-from xpnlp.textmodel.job import Job, settings_among, start_job
-from xpnlp.textmodel.model import Task, TextModel, fingerprint
+from xpnlp.textmodel.model import TextModel
 from xpnlp.textmodel.sampling import Sampler
-from xpnlp.train.batches import Batch
-from xpnlp.train.reports import Record
-
-_MIN_TOKENS = 20
-_VALID_SHARE, _MAX_VALID = 0.05, 100_000
 
 
 class Evaluation(NamedTuple):
@@ -81,44 +73,13 @@ class LanguageModel(TextModel):
 
         Without `valid`, the end of the text is held out. The preset chooses what is not given.
         """
-        if preset is None:
-            preset = "transformer" if options.get("architecture") == "transformer" else "fast"
-        check_choice("preset", preset, PRESETS)
-        given = settings_among(options)
-        asked = Settings.chosen(PRESETS[preset], 1, given)  # Checked before any reading.
-        with start_job(options, cls.KIND, text, valid) as job:
-            parts = tidy_parts(text, job.encoding, job.column)
-            if asked.tokenizer == "whitespace" and not given.get("tokenizer"):
-                parts = refuse_unsegmented(parts)
-            with Spool(parts) as spool:
-                if not spool.characters:
-                    raise InputError("the training text is empty")
-                lexicon = learn_lexicon(spool, spool.characters, asked.tokenizer, asked.max_vocab)
-                ids = encode_stream(lexicon, spool, job.watch)
-            ids, held_out = _hold_out(ids, valid, lexicon, job)
+        return training.train(cls, text, valid, preset, options)
 
-            settings = Settings.chosen(PRESETS[preset], len(ids), given)
-            tokens = min(settings.batch_size * settings.time_steps, len(ids))
-            model = cls._untrained(settings, lexicon, job, tokens)
-            task = model._task(job, ids, held_out)
-            return model._fit(job, task, fit_to_time=given.get("epochs") is None)
-
-    def _task(self, job: Job, ids: HostArray, held_out: HostArray) -> Task:
-        settings, graphs = self.settings, ModelGraphs(self.network)
-        sizes = f"{len(ids):,} tokens to train on and {len(held_out):,} to validate"
-        job.say("read", f"{sizes}; {self._describe(ids)}")
-
-        def batches(rng: Rng) -> Sequence[Batch]:
-            # Each epoch cuts the text in new places.
-            shift = int(rng.integers(settings.time_steps if settings.same_order else len(ids)))
-            return training_batches(ids, settings.batch_size, settings.time_steps, shift)
-
-        def measure() -> Record:
-            loss = scoring.static_loss(self.network, held_out, graphs, unwatched, job.ranks)
-            return {"loss": loss, "perplexity": _perplexity(loss)}
-
-        texts = {"the text": fingerprint(ids), "the validation text": fingerprint(held_out)}
-        return Task(batches, split_columns, measure, texts)
+    def fine_tune(
+        self, text: Text, valid: Text | None = None, **options: Unpack[TrainOptions]
+    ) -> Self:
+        """Return a new model: this one, trained further on a text. See docs/fine-tuning.md."""
+        return training.fine_tune(self, text, valid, options)
 
     def evaluate(
         self,
@@ -136,13 +97,15 @@ class LanguageModel(TextModel):
             raise InputError("dynamic_lr has no effect without dynamic")
         dynamic_lr = scoring.DYNAMIC_LR if dynamic_lr is None else dynamic_lr
         dynamic_lr = checked_number("dynamic_lr", dynamic_lr, float, 0, inf)
-        ids, adapted = _read_ids(self.lexicon, text, encoding, column), None
+        ids, adapted = read_ids(self.lexicon, text, encoding, column), None
         with watching(progress) as watch, ops.computing(self.workers):
             loss = scoring.static_loss(self.network, ids, ModelGraphs(self.network), watch)
             if dynamic:
-                adapted = _perplexity(scoring.dynamic_loss(self.network, ids, dynamic_lr, watch))
+                adapted = scoring.perplexity(
+                    scoring.dynamic_loss(self.network, ids, dynamic_lr, watch)
+                )
         unknown = int(np.count_nonzero(ids == UNKNOWN)) / len(ids)
-        return Evaluation(_perplexity(loss), loss, len(ids), unknown, adapted)
+        return Evaluation(scoring.perplexity(loss), loss, len(ids), unknown, adapted)
 
     @overload
     def generate(
@@ -199,26 +162,3 @@ class LanguageModel(TextModel):
         if not prompt or prompt[-1].isspace():
             going_on = going_on.lstrip()
         return "\n".join([prompt + going_on, *map(self.lexicon.decode, others)])
-
-
-def _hold_out(
-    ids: HostArray, valid: Text | None, lexicon: Lexicon, job: Job
-) -> tuple[HostArray, HostArray]:
-    """The ids to train on, and those to validate on."""
-    if len(ids) < _MIN_TOKENS:
-        raise InputError(f"the text has {len(ids)} tokens; training needs {_MIN_TOKENS} or more")
-    if valid is not None:
-        return ids, _read_ids(lexicon, valid, job.encoding, if_table(job.column))
-    cut = len(ids) - min(round(len(ids) * _VALID_SHARE), _MAX_VALID)
-    return ids[:cut], ids[cut:]
-
-
-def _read_ids(lexicon: Lexicon, text: Text, encoding: str, column: Column | None) -> HostArray:
-    ids = encode_stream(lexicon, tidy_parts(text, encoding, column), unwatched)
-    if not len(ids):
-        raise InputError("the text to score is empty")
-    return ids
-
-
-def _perplexity(loss: float) -> float:
-    return exp(min(loss, 700))  # JSON has no infinity.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from math import exp
 from typing import Any
 
 from xpnlp import nn, ops
@@ -20,6 +21,11 @@ _SEGMENT = 20
 _READ_EVERY = 16  # Batches, which keeps float32 sums short and lets a GPU run ahead.
 
 DYNAMIC_LR = 5e-4
+
+
+def perplexity(loss: float) -> float:
+    """Return the perplexity for a mean loss."""
+    return exp(min(loss, 700))  # JSON has no infinity.
 
 
 def static_batches(network: Any, ids: HostArray) -> Sequence[Batch]:

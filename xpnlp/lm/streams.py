@@ -6,10 +6,13 @@ from math import ceil
 import numpy as np
 
 from xpnlp.backend import HostArray
+from xpnlp.errors import InputError
 from xpnlp.nn import IGNORE
-from xpnlp.runtime.progress import Watcher
+from xpnlp.runtime.progress import Watcher, unwatched
 from xpnlp.text.lexicon import END, Lexicon
+from xpnlp.text.running import Text, tidy_parts
 from xpnlp.text.spill import SpilledIds
+from xpnlp.text.tables import Column
 from xpnlp.train.batches import Batch, OnDemand
 
 _BLOCK = 1 << 18
@@ -30,6 +33,14 @@ def encode_stream(lexicon: Lexicon, parts: Iterable[str], watch: Watcher) -> Hos
         yield np.array(ids, dtype=np.int32)
 
     return SpilledIds(blocks(), watch).mapped()
+
+
+def read_ids(lexicon: Lexicon, text: Text, encoding: str, column: Column | None) -> HostArray:
+    """Return the ids of a text to score."""
+    ids = encode_stream(lexicon, tidy_parts(text, encoding, column), unwatched)
+    if not len(ids):
+        raise InputError("the text to score is empty")
+    return ids
 
 
 def training_batches(ids: HostArray, width: int, steps: int, shift: int) -> Sequence[Batch]:

@@ -34,14 +34,17 @@ class Parallel(NamedTuple):
 def prepare(
     pairs: Iterable[SentencePair],
     valid: Iterable[SentencePair] | None,
-    tokenizer: str,
+    tokenizer: str | Lexicon,
     max_vocab: int | None,
 ) -> tuple[Lexicon, Parallel, Parallel]:
     """The lexicon, the pairs to train on, and those to validate on: `valid`, or some held out."""
     with Spool(_as_lines(pairs, "training")) as spool:
-        for side in (_SOURCES, _TARGETS):
-            check_segmented(islice(spool, side, None, 2), tokenizer)
-        lexicon = learn_lexicon(spool, spool.characters, tokenizer, max_vocab)
+        if isinstance(tokenizer, Lexicon):
+            lexicon = tokenizer
+        else:
+            for side in (_SOURCES, _TARGETS):
+                check_segmented(islice(spool, side, None, 2), tokenizer)
+            lexicon = learn_lexicon(spool, spool.characters, tokenizer, max_vocab)
         training, fits = _encode(lexicon, spool, "training")
         if valid is None:
             sources = islice(spool, _SOURCES, None, 2)

@@ -3,40 +3,33 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from math import inf
-from typing import Any, Self, TypedDict, Unpack, overload
+from typing import Self, TypedDict, Unpack, overload
 
 import numpy as np
 
 from xpnlp import nn, ops
-from xpnlp.backend import Array, Namespace, to_host
-from xpnlp.checks import check_choice, checked_number
+from xpnlp.backend import Namespace, to_host
+from xpnlp.checks import checked_number
 from xpnlp.errors import InputError
 from xpnlp.nn.graphs import ModelGraphs
 from xpnlp.nn.layer import Rng
-from xpnlp.ops.graphs import Graphs
 from xpnlp.runtime.display import watching
 from xpnlp.runtime.progress import Progress, Watcher
-from xpnlp.runtime.ranks import Ranks
-from xpnlp.seq2seq import metrics
-from xpnlp.seq2seq.corpus import MAX_TOKENS, Parallel, prepare
+from xpnlp.seq2seq import metrics, training
+from xpnlp.seq2seq.corpus import MAX_TOKENS
 from xpnlp.seq2seq.heat_map import Alignment
 from xpnlp.seq2seq.pairs import Pairs, read_pairs, whole_pairs
-from xpnlp.seq2seq.ragged import RaggedIds, cut_by_tokens, pair_batches, split_pairs
+from xpnlp.seq2seq.ragged import RaggedIds, cut_by_tokens
 from xpnlp.seq2seq.recurrent import EncoderDecoder
-from xpnlp.seq2seq.settings import PRESETS, Settings, TrainOptions
+from xpnlp.seq2seq.settings import Settings, TrainOptions
 from xpnlp.seq2seq.transformer import Transformer
-from xpnlp.text.columns import if_table
 from xpnlp.text.lexicon import END, UNKNOWN, warn_of_unknowns
 from xpnlp.text.running import Text, tidy
 from xpnlp.text.tables import Column
 from xpnlp.textmodel.beam import Hypothesis, beam_search
-from xpnlp.textmodel.job import Job, settings_among, start_job
-from xpnlp.textmodel.model import Task, TextModel, fingerprint
-from xpnlp.train.batches import Batch
-from xpnlp.train.reports import Record
+from xpnlp.textmodel.model import TextModel
 
 _CHUNK = 2000  # Lines that are read ahead, and sorted by length.
 _SEARCH_TOKENS = 6000  # Source tokens times the beam, in one batch.
@@ -84,49 +77,19 @@ class Seq2Seq(TextModel):
 
         `valid` is given likewise, or else split off. The preset chooses what is not given.
         """
-        if preset is None:
-            preset = "lstm" if options.get("architecture") == "recurrent" else "transformer"
-        check_choice("preset", preset, PRESETS)
-        if valid is None and valid_target is not None:
-            raise InputError("valid_target needs valid, its source side")
-        given = settings_among(options)
-        asked = Settings.chosen(PRESETS[preset], 1, given)  # Checked before any reading.
-        with start_job(options, cls.KIND, source, target, valid, valid_target) as job:
-            read = partial(read_pairs, encoding=job.encoding, column=job.column)
-            lexicon, training, held_out = prepare(
-                read(source, target),
-                None if valid is None else read(valid, valid_target, column=if_table(job.column)),
-                asked.tokenizer,
-                asked.max_vocab,
-            )
-            sources, targets = training
-            longer_side = max(len(sources.ids), len(targets.ids))
-            settings = Settings.chosen(PRESETS[preset], longer_side, given)
-            if not given.get("length_ratio"):
-                ratios = targets.lengths / sources.lengths
-                settings.length_ratio = max(float(np.quantile(ratios, 0.999)), 2)
-            tokens = settings.batch_tokens
-            if settings.batch_size:
-                tokens = int(settings.batch_size * targets.lengths.mean())
-            model = cls._untrained(settings, lexicon, job, min(tokens, len(targets.ids)))
-            task = model._task(job, training, held_out)
-            return model._fit(job, task, fit_to_time=given.get("epochs") is None)
+        return training.train(cls, source, target, valid, valid_target, preset, options)
 
-    def _task(self, job: Job, training: Parallel, held_out: Parallel) -> Task:
-        (sources, targets), settings = training, self.settings
-        sizes = f"{len(sources.lengths):,} pairs to train on and {len(held_out.sources.lengths):,}"
-        job.say("read", f"{sizes} to validate; {self._describe(sources.ids, targets.ids)}")
-
-        def batches(rng: Rng) -> Sequence[Batch]:
-            tokens, size = settings.batch_tokens, settings.batch_size
-            return pair_batches(sources, targets, rng, tokens, size, self.network.pads)
-
-        texts = {
-            "the text": fingerprint(sources.ids, targets.ids),
-            "the validation text": fingerprint(held_out.sources.ids, held_out.targets.ids),
-        }
-        measure = partial(self._validate, held_out, job.ranks, ModelGraphs(self.network))
-        return Task(batches, split_pairs, measure, texts)
+    def fine_tune(
+        self,
+        source: Pairs,
+        target: Text | None = None,
+        *,
+        valid: Pairs | None = None,
+        valid_target: Text | None = None,
+        **options: Unpack[TrainOptions],
+    ) -> Self:
+        """Return a new model: this one, trained further on pairs. See docs/fine-tuning.md."""
+        return training.fine_tune(self, source, target, valid, valid_target, options)
 
     @overload
     def translate(self, text: str, **options: Unpack[SearchOptions]) -> str: ...  # type: ignore[overload-overlap]
@@ -262,31 +225,9 @@ class Seq2Seq(TextModel):
                 best.update(zip(group.tolist(), (first for [first] in found), strict=True))
         return [best[number] for number in range(len(lines))]
 
-    def _validate(self, held_out: Parallel, ranks: Ranks, graphs: Graphs) -> Record:
-        """The loss is the training loss, with its smoothing."""
-        total, matches, count = 0.0, 0, len(held_out.sources.lengths)
-        own = held_out.where(np.arange(count) % ranks.size == ranks.rank)
-        if ranks.rank < count:
-            for batch in pair_batches(*own, np.random.default_rng(0), self.settings.batch_tokens):
-                inputs = self.network.lay_out(*batch.inputs)
-                loss, _ = graphs.run(_summed_loss, None, self.network, *inputs)
-                total += loss
-            if self.settings.validate_exact:
-                found = self._search(own.sources.as_lists(), replace(self.settings, beam=1))
-                pairs = zip(found, own.targets.as_lists(), strict=True)
-                matches = sum(hypothesis.ids == ids for hypothesis, ids in pairs)
-        loss, exact = ranks.sums(float(total), matches)
-        record = {"loss": loss / len(held_out.targets.ids)}
-        if self.settings.validate_exact:
-            record["exact_match"] = exact / count
-        return record
-
-
-def _summed_loss(
-    _: None, network: Any, sources: Any, targets: Any, wanted: Array
-) -> tuple[Array, None]:
-    (features, _cache), output = network.features(sources, targets), network.output
-    return output.losses(features, wanted, output.loss.smoothing).sum(), None
+    def _greedy_ids(self, lines: Sequence[Sequence[int]]) -> list[list[int]]:
+        """For validation by exact match."""
+        return [best.ids for best in self._search(lines, replace(self.settings, beam=1))]
 
 
 def _warn(unknown: int, tokens: int, cut: int) -> None:

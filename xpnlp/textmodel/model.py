@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, NoReturn, Self
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self, TypeVar
 
 import numpy as np
 
@@ -189,6 +189,9 @@ class TextModel:
         saved = storage.load(path, [self.KIND], names=[]).settings
         is_own = not differences(saved["model"] | saved["data"], self._identity())
         return saved["is_finished"] if is_own else None
+
+
+Model = TypeVar("Model", bound=TextModel)
 
 
 def _refuse_to_train(*_: object, **__: object) -> NoReturn:
