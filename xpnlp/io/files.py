@@ -79,7 +79,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
         target = Path(path).resolve()  # Write through a link, not over it.
         mode = (target if target.exists() else temporary).stat().st_mode
         yield temporary
-        _flush_to_disk(temporary)
+        flush_to_disk(temporary)
         with suppress(OSError):  # CIFS and WSL's drives may have no modes.
             temporary.chmod(mode)  # A writer may have put a private file of its own in its place.
         _put_in_place(temporary, target)
@@ -112,7 +112,8 @@ def _temporary_for(path: PathLike) -> Iterator[Path]:
         raise OSError(error.errno, f"cannot write: {error.strerror}", os.fspath(path)) from error
 
 
-def _flush_to_disk(path: Path) -> None:
+def flush_to_disk(path: Path) -> None:
+    """Wait until a file's content is on the disk, so that a power cut cannot empty it."""
     with path.open("r+b") as file:
         try:
             os.fsync(file.fileno())

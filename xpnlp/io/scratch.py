@@ -33,6 +33,11 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
+def is_scratch(path: Path) -> bool:
+    """Whether a path is that of a scratch folder."""
+    return path.name.startswith(_PREFIX)
+
+
 def _sweep(parent: Path) -> None:
     names: list[str] = []
     with suppress(OSError):
