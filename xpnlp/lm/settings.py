@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from math import log
 from typing import Any
 
+from xpnlp.errors import InputError
+from xpnlp.nn import Shape
+from xpnlp.nn.activations import ACTIVATIONS
 from xpnlp.nn.dropout import MAX_RATE
-from xpnlp.textmodel.fields import flag, real, whole
+from xpnlp.textmodel.fields import flag, one_of, real, whole
 from xpnlp.textmodel.recipe import (
     MAX_SIZE,
     Options,
@@ -24,6 +27,10 @@ class TrainOptions(RecipeOptions, total=False):
     batch_size: int | None
     time_steps: int | None
     same_order: bool | None
+    activation: str | None
+    positions: str | None
+    context: int | None
+    output_bias: bool | None
     variational: bool | None
     weight_drop: float | None
     word_dropout: float | None
@@ -36,17 +43,37 @@ class Settings(Recipe):
     batch_size: int = whole(20, 1, MAX_SIZE)
     time_steps: int = whole(35, 1, MAX_SIZE)
     same_order: bool = flag(False)  # Each epoch starts near the top of the text, as in the book.
+    # Of a Transformer:
+    activation: str = one_of("relu", ACTIVATIONS)
+    positions: str = one_of("sinusoidal", ["sinusoidal", "learned"])
+    context: int | None = whole(None, 1, MAX_SIZE)  # The most tokens seen. None is `time_steps`.
+    output_bias: bool = flag(True)
     # Of a recurrent model:
     variational: bool = flag(False)
     weight_drop: float = real(0.0, 0, MAX_RATE)
     word_dropout: float = real(0.0, 0, MAX_RATE)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.architecture == "transformer" and self.context and self.time_steps > self.context:
+            raise InputError(
+                f"time_steps is {self.time_steps}, but the model's context is {self.context} "
+                "tokens; lower time_steps"
+            )
 
     def unused(self) -> dict[str, str]:
         """Return each setting that means nothing here, with the setting that makes it so."""
         unused = super().unused()
         if self.architecture == "transformer":
             unused |= dict.fromkeys(["variational", "weight_drop", "word_dropout"], "architecture")
+        else:
+            names = ["activation", "positions", "context", "output_bias"]
+            unused |= dict.fromkeys(names, "architecture")
         return unused
+
+    def block_shape(self) -> Shape:
+        """Return the shape of a Transformer's blocks."""
+        return super().block_shape()._replace(activation=self.activation)
 
 
 _BOOK = {
@@ -109,7 +136,7 @@ def _transformer(tokens: int, chosen: Options) -> dict[str, Any]:
         "heads": heads_for(size, 64),
         "dropout": round(recipe["dropout"] * 0.6, 3),
         "batch_size": max(recipe["batch_size"] // 2, 1),
-        "time_steps": 128,
+        "time_steps": min(128, chosen.get("context") or 128),
         "lr": 0.002,
         "beta2": 0.98,
     }

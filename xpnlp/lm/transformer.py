@@ -1,4 +1,4 @@
-"""The decoder-only Transformer language model. It sees at most `time_steps` tokens back."""
+"""The decoder-only Transformer language model. It sees at most `context` tokens back."""
 
 from typing import Any, NamedTuple
 
@@ -34,13 +34,18 @@ class TransformerModel(nn.Layer):
 
     def __init__(self, xp: Namespace, words: int, settings: Settings, rng: Rng) -> None:
         super().__init__(xp)
-        size, dropout, self.context = settings.embedding_size, settings.dropout, settings.time_steps
-        shape = settings.block_shape()
+        size, dropout, shape = settings.embedding_size, settings.dropout, settings.block_shape()
+        self.context = settings.context or settings.time_steps
         self.longest_read = max(self.context // 2, 1)  # So a scored token has half of it or more.
-        self.embedding = nn.PositionalEmbedding(xp, words, size, rng, dropout)
+        self.embedding = (
+            nn.LearnedPositionalEmbedding(xp, words, size, self.context, rng, dropout)
+            if settings.positions == "learned"
+            else nn.PositionalEmbedding(xp, words, size, rng, dropout)
+        )
         self.blocks = nn.Blocks(xp, settings.layers, shape, rng)
         shared = self.embedding.embedding.weight.T if settings.tied else None
-        self.output = nn.AffineSoftmaxWithLoss(xp, nn.Affine(xp, size, words, rng, shared))
+        linear = nn.Affine if settings.output_bias else nn.MatMul
+        self.output = nn.AffineSoftmaxWithLoss(xp, linear(xp, size, words, rng, shared))
 
     def forward(
         self, ids: Array, targets: Array, state: Any = None, rng: Rng | None = None
@@ -55,7 +60,7 @@ class TransformerModel(nn.Layer):
     ) -> tuple[tuple[Array, Array], Cache]:
         """Return what the output layer reads, (time, batch, size), and the next state."""
         xp, new = self.xp, len(ids)
-        ids = checked_ids(xp, ids, self.output.affine.bias.data.size)
+        ids = checked_ids(xp, ids, self.output.classes)
         if state is not None:
             ids = xp.concat([state, ids])[-max(self.context, new) :]
         steps, batch = ids.shape

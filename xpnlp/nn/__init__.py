@@ -1,11 +1,11 @@
 """Layers, each with its forward and its backward. docs/layers.md is the guide."""
 
-from xpnlp.nn.activations import ReLU, Sigmoid, Softmax, Tanh
+from xpnlp.nn.activations import GELU, ReLU, Sigmoid, Softmax, Tanh
 from xpnlp.nn.attention import Attention, CosineAttention, MLPAttention
 from xpnlp.nn.basic import Affine, MatMul, Multiply, Repeat, Sequential, Sum, SwapAxes
 from xpnlp.nn.cells import GRU, LSTM, RNN, ReluRNN
 from xpnlp.nn.dropout import Dropout, VariationalDropout
-from xpnlp.nn.embedding import Embedding, EmbeddingDot
+from xpnlp.nn.embedding import Embedding, EmbeddingDot, LearnedPositionalEmbedding
 from xpnlp.nn.layer import Layer
 from xpnlp.nn.losses import (
     IGNORE,
@@ -30,6 +30,7 @@ from xpnlp.nn.transformer import (
 from xpnlp.ops.sequences import Layout, Sequences, end_to_end, time_major
 
 __all__ = [
+    "GELU",
     "GRU",
     "IGNORE",
     "LSTM",
@@ -49,6 +50,7 @@ __all__ = [
     "Layer",
     "LayerNorm",
     "Layout",
+    "LearnedPositionalEmbedding",
     "MLPAttention",
     "MatMul",
     "Multiply",

@@ -1,9 +1,13 @@
-"""Activations. Each caches its output, from which its slope follows."""
+"""Activations. Most cache their output, from which their slope follows."""
+
+from math import pi, sqrt
 
 from xpnlp.backend import Array
 from xpnlp.nn.layer import Layer
 from xpnlp.ops import fused, sigmoid, tanh, where
 from xpnlp.ops.cross_entropy import log_softmax
+
+_GELU_SCALE, _GELU_CUBE = 2 * sqrt(2 / pi), 0.044715
 
 
 def relu(x: Array) -> Array:
@@ -44,6 +48,37 @@ class ReLU(_Elementwise):
 
     function = fused(relu)
     gradient = fused(lambda dy, y: where(y > 0, dy, 0))
+
+
+def _gelu_gate(x: Array) -> Array:
+    return sigmoid(_GELU_SCALE * x * (1 + _GELU_CUBE * x * x))
+
+
+@fused
+def _gelu(x: Array) -> Array:
+    return x * _gelu_gate(x)
+
+
+@fused
+def _gelu_gradient(dy: Array, x: Array) -> Array:
+    gate = _gelu_gate(x)
+    dgate = gate * (1 - gate) * _GELU_SCALE * (1 + 3 * _GELU_CUBE * x * x)
+    return dy * (gate + x * dgate)
+
+
+class GELU(Layer):
+    """y = x P(Z < x) for a standard normal Z, in the approximation by tanh that GPT-2 uses."""
+
+    def forward(self, x: Array) -> tuple[Array, Array]:
+        """Return y. The cache is x."""
+        return _gelu(x), x
+
+    def backward(self, dy: Array, x: Array) -> Array:
+        """Return the gradient of x."""
+        return _gelu_gradient(dy, x)
+
+
+ACTIVATIONS: dict[str, type[Layer]] = {"relu": ReLU, "gelu": GELU}  # Of a Transformer.
 
 
 class Softmax(Layer):

@@ -2,17 +2,26 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from xpnlp import ops
 from xpnlp.backend import Array, Namespace
-from xpnlp.nn.dropout import Dropout, dropped
+from xpnlp.errors import InputError
+from xpnlp.nn.dropout import Dropout, MaskKey, dropped
 from xpnlp.nn.layer import Layer, Rng, normal
-from xpnlp.ops.elementwise import multiply
+from xpnlp.ops.elementwise import add, multiply
 from xpnlp.ops.scatter import checked_ids, gather_rows
 
 
 class _Lookup(NamedTuple):
     ids: Array
     scales: Array | None  # What word dropout multiplied each row by.
+
+
+class _SumCache(NamedTuple):
+    tokens: _Lookup
+    positions: _Lookup
+    dropout: MaskKey
 
 
 class _DotCache(NamedTuple):
@@ -52,6 +61,47 @@ class Embedding(Layer):
         """Add each row of dy to the gradient of the row that it came from."""
         ids, scales = cache
         ops.scatter_add(self.weight.grad, ids, dy if scales is None else multiply(dy, scales))
+
+
+class LearnedPositionalEmbedding(Layer):
+    """A token's embedding plus a learned one of its position, which is under `context`."""
+
+    def __init__(
+        self,
+        xp: Namespace,
+        words: int,
+        size: int,
+        context: int,
+        rng: Rng | int | None = None,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__(xp)
+        rng = np.random.default_rng(rng)
+        self.embedding = Embedding(xp, words, size, rng, scale=0.02)  # GPT-2's scales.
+        self.positions = Embedding(xp, context, size, rng, scale=0.01)
+        self.dropout = Dropout(xp, dropout)
+
+    def reserve(self, length: int) -> Array:
+        """Return the embeddings of `length` positions or more, or refuse so many."""
+        table = self.positions.weight.data
+        if length > len(table):
+            raise InputError(f"the model has {len(table):,} positions, not {length:,}")
+        return table
+
+    def forward(
+        self, ids: Array, positions: Array, rng: Rng | None = None
+    ) -> tuple[Array, _SumCache]:
+        """Return (*ids.shape, size), for ids and positions of one shape."""
+        x, token_lookup = self.embedding.forward(ids)
+        offsets, position_lookup = self.positions.forward(positions)
+        y, key = self.dropout.forward(add(x, offsets), rng)
+        return y, _SumCache(token_lookup, position_lookup, key)
+
+    def backward(self, dy: Array, cache: _SumCache) -> None:
+        """Add to the gradients of both embeddings."""
+        dsum = self.dropout.backward(dy, cache.dropout)
+        self.embedding.backward(dsum, cache.tokens)
+        self.positions.backward(dsum, cache.positions)
 
 
 class EmbeddingDot(Layer):

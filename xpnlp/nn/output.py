@@ -4,7 +4,7 @@ from typing import Any
 
 from xpnlp import ops
 from xpnlp.backend import Array, Namespace
-from xpnlp.nn.basic import Affine
+from xpnlp.nn.basic import Affine, MatMul
 from xpnlp.nn.layer import Cache, Layer
 from xpnlp.nn.losses import SoftmaxWithLoss, times
 from xpnlp.ops.cross_entropy import cross_entropy, scores_at_once
@@ -14,21 +14,27 @@ _MIN_ROWS = 192
 
 
 class AffineSoftmaxWithLoss(Layer):
-    """An Affine and then SoftmaxWithLoss, without ever holding all the scores.
+    """An Affine or a MatMul and then SoftmaxWithLoss, without ever holding all the scores.
 
     Rows are taken in parts that stay in the cache. So `forward` must find each part's gradients
     while it has the scores, and `backward` only hands them on.
     """
 
-    def __init__(self, xp: Namespace, affine: Affine, smoothing: float = 0.0) -> None:
+    def __init__(self, xp: Namespace, affine: MatMul, smoothing: float = 0.0) -> None:
         super().__init__(xp)
         self.affine = affine
         self.loss = SoftmaxWithLoss(xp, smoothing)
 
+    @property
+    def classes(self) -> int:
+        """The number of scores in a row."""
+        return self.affine.weight.data.shape[1]
+
     def forward(self, x: Array, targets: Array) -> tuple[Array, Cache]:
         """Return the loss for x of (..., inputs) and ids of (...). The cache is its gradients."""
-        weight, bias = self.affine.weight.data, self.affine.bias.data
-        ids, shares = self.loss.weigh(targets, x, bias.size)
+        weight = self.affine.weight.data
+        bias = self.affine.bias.data if isinstance(self.affine, Affine) else None
+        ids, shares = self.loss.weigh(targets, x, self.classes)
         rows, parts = ops.as_rows(x), self._parts(x)
         factor, transposed = (ops.prepared(w) if len(parts) > 1 else w for w in (weight, weight.T))
         drows, dweight = ops.empty(rows.shape, x), ops.zeros_like(weight)
@@ -36,7 +42,9 @@ class AffineSoftmaxWithLoss(Layer):
         for part in parts:
             scores = dscores = ops.matmul(rows[part], factor, bias)
             losses = cross_entropy(scores, ids[part], shares[part], self.loss.smoothing, dscores)
-            loss, dbias = loss + losses.sum(), dbias + ops.sum_rows(dscores)
+            loss = loss + losses.sum()
+            if bias is not None:
+                dbias = dbias + ops.sum_rows(dscores)
             ops.add_matmul(dweight, rows[part].T, dscores)
             ops.matmul(dscores, transposed, out=drows[part])
             del scores, dscores  # The next part takes their memory.
@@ -44,14 +52,15 @@ class AffineSoftmaxWithLoss(Layer):
 
     def backward(self, dloss: Any, cache: Cache) -> Array:
         """Add to the parameters' gradients, and return that of x."""
-        dx, dweight, dbias = (times(gradient, dloss) for gradient in cache)
-        add_into(self.affine.weight.grad, dweight)
-        self.affine.bias.grad += dbias
-        return dx
+        dx, dweight, dbias = cache
+        add_into(self.affine.weight.grad, times(dweight, dloss))
+        if isinstance(self.affine, Affine):
+            self.affine.bias.grad += times(dbias, dloss)
+        return times(dx, dloss)
 
     def losses(self, x: Array, targets: Array, smoothing: float = 0.0) -> Array:
         """Return the loss of each target, and 0 where it is ignored. There is no backward."""
-        ids, shares = self.loss.weigh(targets, x, self.affine.bias.data.size)
+        ids, shares = self.loss.weigh(targets, x, self.classes)
         rows, counts = ops.as_rows(x), self.xp.astype(shares > 0, x.dtype)
         losses = [
             cross_entropy(self.affine(rows[part]), ids[part], counts[part], smoothing, None)

@@ -7,8 +7,9 @@ import numpy as np
 
 from xpnlp import ops
 from xpnlp.backend import Array, HostArray, Namespace
+from xpnlp.checks import check_choice
 from xpnlp.errors import InputError
-from xpnlp.nn.activations import ReLU
+from xpnlp.nn.activations import ACTIVATIONS
 from xpnlp.nn.basic import Affine, Sequential
 from xpnlp.nn.dropout import Dropout, MaskKey
 from xpnlp.nn.embedding import Embedding
@@ -83,11 +84,20 @@ def positional_encoding(positions: int, size: int) -> HostArray:
 
 
 class FeedForward(Sequential):
-    """Affine, ReLU and Affine, on each token alone."""
+    """Affine, an activation ("relu" or "gelu") and Affine, on each token alone."""
 
-    def __init__(self, xp: Namespace, size: int, hidden: int, rng: Rng | int | None = None) -> None:
+    def __init__(
+        self,
+        xp: Namespace,
+        size: int,
+        hidden: int,
+        rng: Rng | int | None = None,
+        activation: str = "relu",
+    ) -> None:
+        check_choice("activation", activation, ACTIVATIONS)
         rng = np.random.default_rng(rng)
-        super().__init__(xp, Affine(xp, size, hidden, rng), ReLU(xp), Affine(xp, hidden, size, rng))
+        widen, narrow = Affine(xp, size, hidden, rng), Affine(xp, hidden, size, rng)
+        super().__init__(xp, widen, ACTIVATIONS[activation](xp), narrow)
 
     def step(self, x: Array) -> Array:
         """Return the output, for decoding."""
@@ -140,6 +150,7 @@ class Shape(NamedTuple):
     heads: int
     dropout: float = 0.0
     norm_first: bool = True
+    activation: str = "relu"
 
 
 class _BlockCache(NamedTuple):
@@ -155,14 +166,14 @@ class Block(Layer):
         self, xp: Namespace, shape: Shape, rng: Rng | int | None = None, cross: bool = False
     ) -> None:
         super().__init__(xp)
-        rng, (size, hidden, heads, dropout, norm_first) = np.random.default_rng(rng), shape
+        rng, size, heads = np.random.default_rng(rng), shape.size, shape.heads
 
         def residual(inner: Layer) -> Residual:
-            return Residual(inner, size, dropout, norm_first)
+            return Residual(inner, size, shape.dropout, shape.norm_first)
 
         self.own = residual(SelfAttention(xp, size, heads, rng))
         self.cross = residual(CrossAttention(xp, size, heads, rng)) if cross else None
-        self.feed = residual(FeedForward(xp, size, hidden, rng))
+        self.feed = residual(FeedForward(xp, size, shape.hidden, rng, shape.activation))
 
     def forward(
         self,
