@@ -15,9 +15,8 @@ from bench import sequence_inputs
 from bench.case import Case, run_process
 from tests import simgpu
 from xpnlp.kernels.cpu.simd import FEATURES
+from xpnlp.lm.reading import read_ids
 from xpnlp.lm.scoring import static_batches
-from xpnlp.lm.streams import encode_stream
-from xpnlp.text.running import tidy_parts
 from xpnlp.textmodel.model import TextModel
 
 RUNNERS = ["numpy", "cupy", "torch", "torch-gpu"]
@@ -151,6 +150,7 @@ def test_host_share(case: Case, workers: int, tmp_path: Path, name: str) -> None
 def test_use(case: Case, workers: int, tmp_path: Path, name: str, task: str, runner: str) -> None:
     case.start(f"{task} {name}", runner)
     setup = Setup(name, "float32", workers, tmp_path)
-    ids = encode_stream(setup.model.lexicon, tidy_parts(setup.text, "utf-8"), lambda _: None)
-    batches = [batch.inputs for batch in static_batches(setup.model.network, ids)]
+    network, lexicon = setup.model.network, setup.model.lexicon
+    ids = read_ids(lexicon, setup.text, "utf-8", None)
+    batches = [batch.inputs for batch in static_batches(network, lexicon, ids)]
     setup.run(case, runner, task, batches, length=1000)

@@ -39,7 +39,7 @@ def test_the_whole_backward(kind):
 @given(st.integers(1, 300), st.integers(1, 5), st.integers(1, 40))
 def test_every_token_is_scored_once_after_the_one_before(size, width, steps):
     ids = np.arange(1, size + 1)
-    batches = list(scoring_batches(ids, width, steps, size // 10))
+    batches = list(scoring_batches(ids, 0, width, steps, size // 10))
     inputs, targets = (np.concatenate(x) for x in zip(*(b.inputs for b in batches), strict=True))
     assert sorted(targets[targets >= 0]) == list(ids) and sum(b.size for b in batches) == size
     assert (inputs + 1 == targets)[targets >= 0].all()

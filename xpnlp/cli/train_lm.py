@@ -38,6 +38,7 @@ def train(
     curve: shared.Curve = None,
     tokenizer: shared.Tokenizer = None,
     max_vocab: shared.MaxVocab = None,
+    keep_spacing: Annotated[bool | None, Option(help="Keep indentation and blank lines.")] = None,
     architecture: shared.Architecture = None,
     cell: shared.Cell = None,
     layers: shared.Layers = None,

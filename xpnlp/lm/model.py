@@ -12,16 +12,16 @@ from xpnlp.checks import checked_number
 from xpnlp.errors import InputError
 from xpnlp.lm import scoring, training
 from xpnlp.lm.generation import Bans, continue_ids
+from xpnlp.lm.reading import ids_to_score
 from xpnlp.lm.recurrent import RecurrentModel
 from xpnlp.lm.settings import Settings, TrainOptions
-from xpnlp.lm.streams import read_ids
 from xpnlp.lm.transformer import TransformerModel
 from xpnlp.nn.graphs import ModelGraphs
 from xpnlp.nn.layer import Rng
 from xpnlp.ops.graphs import Graphs
 from xpnlp.runtime.display import watching
 from xpnlp.runtime.progress import Watcher
-from xpnlp.text.lexicon import END, UNKNOWN, warn_of_unknowns
+from xpnlp.text.lexicon import END, UNKNOWN, Lexicon, warn_of_unknowns
 from xpnlp.text.running import Text, tidy
 from xpnlp.text.tables import Column
 from xpnlp.textmodel.model import TextModel
@@ -53,6 +53,16 @@ class LanguageModel(TextModel):
 
     KIND, SETTINGS = "language model", Settings
     settings: Settings
+
+    def __init__(
+        self,
+        settings: Settings,
+        lexicon: Lexicon,
+        backend: str | None = None,
+        workers: int | None = None,
+    ) -> None:
+        super().__init__(settings, lexicon, backend, workers)
+        lexicon.keeps_spacing = settings.keep_spacing
 
     @staticmethod
     def build(xp: Namespace, words: int, settings: Settings, rng: Rng) -> nn.Layer:
@@ -97,12 +107,14 @@ class LanguageModel(TextModel):
             raise InputError("dynamic_lr has no effect without dynamic")
         dynamic_lr = scoring.DYNAMIC_LR if dynamic_lr is None else dynamic_lr
         dynamic_lr = checked_number("dynamic_lr", dynamic_lr, float, 0, inf)
-        ids, adapted = read_ids(self.lexicon, text, encoding, column), None
+        ids, adapted = ids_to_score(self.lexicon, text, encoding, column), None
         with watching(progress) as watch, ops.computing(self.workers):
-            loss = scoring.static_loss(self.network, ids, ModelGraphs(self.network), watch)
+            loss = scoring.static_loss(
+                self.network, self.lexicon, ids, ModelGraphs(self.network), watch
+            )
             if dynamic:
                 adapted = scoring.perplexity(
-                    scoring.dynamic_loss(self.network, ids, dynamic_lr, watch)
+                    scoring.dynamic_loss(self.network, self.lexicon, ids, dynamic_lr, watch)
                 )
         unknown = int(np.count_nonzero(ids == UNKNOWN)) / len(ids)
         return Evaluation(scoring.perplexity(loss), loss, len(ids), unknown, adapted)

@@ -44,6 +44,10 @@ class RecurrentModel(nn.Layer):
                 self.head.layers += (nn.MatMul(xp, hidden, size, rng),)
         self.output = nn.AffineSoftmaxWithLoss(xp, affine)
 
+    def steps_at_once(self, length: int) -> int:
+        """Return how many time steps of a text of this length one call scores."""
+        return min(length, self.longest_read)
+
     def forward(
         self, ids: Array, targets: Array, state: Any = None, rng: Rng | None = None
     ) -> tuple[tuple[Array, Any], Cache]:

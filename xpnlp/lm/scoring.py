@@ -12,6 +12,7 @@ from xpnlp.ops.graphs import Graphs
 from xpnlp.optim.optimizers import Optimizer
 from xpnlp.runtime.progress import Progress, Watcher
 from xpnlp.runtime.ranks import ALONE, Ranks
+from xpnlp.text.lexicon import Lexicon
 from xpnlp.train.batches import Batch
 from xpnlp.train.steps import Steps
 
@@ -28,20 +29,27 @@ def perplexity(loss: float) -> float:
     return exp(min(loss, 700))  # JSON has no infinity.
 
 
-def static_batches(network: Any, ids: HostArray) -> Sequence[Batch]:
+def static_batches(network: Any, lexicon: Lexicon, ids: HostArray) -> Sequence[Batch]:
     """Return the batches that score a text: one column of a short one, and many of a long one."""
-    steps = network.longest_read
+    steps = network.steps_at_once(len(ids))
     width = max(min(len(ids) // _MIN_COLUMN, _BATCH_TOKENS // steps), 1)
-    return scoring_batches(ids, width, steps, _LEAD)
+    if lexicon.is_verbatim:  # GPT-2 makes use of far more than the lead of a column.
+        width = 1
+    return scoring_batches(ids, lexicon.end, width, steps, _LEAD)
 
 
 def static_loss(
-    network: Any, ids: HostArray, graphs: Graphs, watch: Watcher, ranks: Ranks = ALONE
+    network: Any,
+    lexicon: Lexicon,
+    ids: HostArray,
+    graphs: Graphs,
+    watch: Watcher,
+    ranks: Ranks = ALONE,
 ) -> float:
     """Return the mean loss of the ids. Each rank scores its own columns."""
     total, state = _Total(len(ids), watch), None
     with nn.frozen_weights():
-        for batch in static_batches(network, ids):
+        for batch in static_batches(network, lexicon, ids):
             (inputs, targets), size = split_columns(batch, ranks.rank, ranks.size)
             if inputs.size:
                 loss, state = graphs.run(_summed_loss, state, network, inputs, targets)
@@ -54,13 +62,15 @@ def _summed_loss(state: Any, network: Any, ids: Array, targets: Array) -> tuple[
     return network.output.losses(hs, targets).sum(), state
 
 
-def dynamic_loss(network: Any, ids: HostArray, lr: float, watch: Watcher) -> float:
+def dynamic_loss(
+    network: Any, lexicon: Lexicon, ids: HostArray, lr: float, watch: Watcher
+) -> float:
     """Return the mean loss of the ids to a copy of the network that learns from each segment after
     scoring it."""
     learner = deepcopy(network)
     adapter = _Adapter(learner.parameters(), lr, trained=network.parameters().data)
     total, steps = _Total(len(ids), watch), Steps(learner, adapter)
-    for batch in scoring_batches(ids, 1, min(_SEGMENT, network.longest_read), 0):
+    for batch in scoring_batches(ids, lexicon.end, 1, min(_SEGMENT, network.longest_read), 0):
         loss, size = steps.learn(batch, rng=None, lr_scale=1.0)
         total.add(loss * size, size)
     return total.mean()

@@ -27,6 +27,7 @@ class TrainOptions(RecipeOptions, total=False):
     batch_size: int | None
     time_steps: int | None
     same_order: bool | None
+    keep_spacing: bool | None
     activation: str | None
     positions: str | None
     context: int | None
@@ -43,6 +44,7 @@ class Settings(Recipe):
     batch_size: int = whole(20, 1, MAX_SIZE)
     time_steps: int = whole(35, 1, MAX_SIZE)
     same_order: bool = flag(False)  # Each epoch starts near the top of the text, as in the book.
+    keep_spacing: bool = flag(False)  # Indentation, tabs, runs of spaces and blank lines.
     # Of a Transformer:
     activation: str = one_of("relu", ACTIVATIONS)
     positions: str = one_of("sinusoidal", ["sinusoidal", "learned"])
@@ -103,6 +105,7 @@ def _fast(tokens: int, chosen: Options) -> dict[str, Any]:
     batch_size = round(clamp(32 * scale**0.5, 4, 64))
     steps = tokens / (batch_size * 48)
     return {
+        "keep_spacing": True,
         "embedding_size": multiple_of(64, clamp(320 * scale**0.3, 64, 512)),
         "hidden_size": multiple_of(64, clamp(768 * scale**0.3, 128, 1024)),
         "embedding_scale": 0.05,

@@ -1,46 +1,13 @@
-"""A text as one stream of ids, and that stream as batches that carry on from one another."""
+"""A stream of ids as batches that carry on from one another."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from math import ceil
 
 import numpy as np
 
 from xpnlp.backend import HostArray
-from xpnlp.errors import InputError
 from xpnlp.nn import IGNORE
-from xpnlp.runtime.progress import Watcher, unwatched
-from xpnlp.text.lexicon import END, Lexicon
-from xpnlp.text.running import Text, tidy_parts
-from xpnlp.text.spill import SpilledIds
-from xpnlp.text.tables import Column
 from xpnlp.train.batches import Batch, OnDemand
-
-_BLOCK = 1 << 18
-
-
-def encode_stream(lexicon: Lexicon, parts: Iterable[str], watch: Watcher) -> HostArray:
-    """Return the ids of tidy parts, with END after each line."""
-
-    def blocks() -> Iterator[HostArray]:
-        ids: list[int] = []
-        for part in parts:
-            ids += lexicon.encode(part.rstrip("\n"))
-            if part.endswith("\n"):
-                ids.append(END)
-            if len(ids) >= _BLOCK:
-                yield np.array(ids, dtype=np.int32)
-                ids = []
-        yield np.array(ids, dtype=np.int32)
-
-    return SpilledIds(blocks(), watch).mapped()
-
-
-def read_ids(lexicon: Lexicon, text: Text, encoding: str, column: Column | None) -> HostArray:
-    """Return the ids of a text to score."""
-    ids = encode_stream(lexicon, tidy_parts(text, encoding, column), unwatched)
-    if not len(ids):
-        raise InputError("the text to score is empty")
-    return ids
 
 
 def training_batches(ids: HostArray, width: int, steps: int, shift: int) -> Sequence[Batch]:
@@ -65,8 +32,8 @@ def split_columns(batch: Batch, rank: int, ranks: int) -> Batch:
     return Batch((ids, targets), int(np.count_nonzero(targets != IGNORE)))
 
 
-def scoring_batches(ids: HostArray, width: int, steps: int, lead: int) -> Sequence[Batch]:
-    """Return batches in which every id is a target exactly once, the first after an END.
+def scoring_batches(ids: HostArray, end: int, width: int, steps: int, lead: int) -> Sequence[Batch]:
+    """Return batches in which every id is a target exactly once, the first after an `end`.
 
     Each column but the first starts by reading, unscored, the `lead` ids before its own.
     """
@@ -78,7 +45,7 @@ def scoring_batches(ids: HostArray, width: int, steps: int, lead: int) -> Sequen
         offsets = np.arange(number * steps, min((number + 1) * steps, length))[:, None]
         places = starts + offsets
         counts = (places < len(ids)) & ((offsets >= lead) | (starts == 0))
-        inputs = np.where(places > 0, ids.take(places - 1, mode="clip"), END)
+        inputs = np.where(places > 0, ids.take(places - 1, mode="clip"), end)
         targets = np.where(counts, ids.take(places, mode="clip"), IGNORE)
         return Batch((inputs, targets), int(counts.sum()))
 

@@ -6,15 +6,15 @@ from xpnlp.backend import HostArray
 from xpnlp.checks import check_choice
 from xpnlp.errors import InputError
 from xpnlp.lm import scoring
+from xpnlp.lm.reading import ids_to_score, learn_ids, read_ids
 from xpnlp.lm.settings import PRESETS, Settings, TrainOptions
-from xpnlp.lm.streams import encode_stream, read_ids, split_columns, training_batches
+from xpnlp.lm.streams import split_columns, training_batches
 from xpnlp.nn.graphs import ModelGraphs
 from xpnlp.nn.layer import Rng
 from xpnlp.runtime.progress import unwatched
 from xpnlp.text.columns import if_table
-from xpnlp.text.lexicon import Lexicon, learn_lexicon
-from xpnlp.text.running import Spool, Text, tidy_parts
-from xpnlp.text.scripts import refuse_unsegmented
+from xpnlp.text.lexicon import Lexicon
+from xpnlp.text.running import Text
 from xpnlp.textmodel.job import Job, settings_among, start_job
 from xpnlp.textmodel.model import Model, Task, TextModel, fingerprint
 from xpnlp.train.batches import Batch
@@ -34,17 +34,11 @@ def train(
     given = settings_among(options)
     asked = Settings.chosen(PRESETS[preset], 1, given)  # Checked before any reading.
     with start_job(options, cls.KIND, text, valid) as job:
-        parts = tidy_parts(text, job.encoding, job.column)
-        if asked.tokenizer == "whitespace" and not given.get("tokenizer"):
-            parts = refuse_unsegmented(parts)
-        with Spool(parts) as spool:
-            if not spool.characters:
-                raise InputError("the training text is empty")
-            lexicon = learn_lexicon(spool, spool.characters, asked.tokenizer, asked.max_vocab)
-            ids = encode_stream(lexicon, spool, job.watch)
+        lexicon, ids = learn_ids(text, asked, given, job)
         ids, held_out = _hold_out(ids, valid, lexicon, job)
 
         settings = Settings.chosen(PRESETS[preset], len(ids), given)
+        settings.keep_spacing = lexicon.keeps_spacing
         tokens = min(settings.batch_size * settings.time_steps, len(ids))
         model = cls._untrained(settings, lexicon, job, tokens)
         task = _task(model, job, ids, held_out)
@@ -56,7 +50,7 @@ def fine_tune(start: Model, text: Text, valid: Text | None, options: TrainOption
     given = settings_among(options)
     settings = Settings.of(vars(start.settings), given)
     with start_job(options, start.KIND, text, valid) as job:
-        ids = encode_stream(start.lexicon, tidy_parts(text, job.encoding, job.column), job.watch)
+        ids = read_ids(start.lexicon, text, job.encoding, job.column, job.watch)
         ids, held_out = _hold_out(ids, valid, start.lexicon, job)
         model = start._untrained(
             settings, start.lexicon, job, settings.batch_size * settings.time_steps
@@ -76,7 +70,8 @@ def _task(model: TextModel, job: Job, ids: HostArray, held_out: HostArray) -> Ta
         return training_batches(ids, settings.batch_size, settings.time_steps, shift)
 
     def measure() -> Record:
-        loss = scoring.static_loss(model.network, held_out, graphs, unwatched, job.ranks)
+        network, lexicon = model.network, model.lexicon
+        loss = scoring.static_loss(network, lexicon, held_out, graphs, unwatched, job.ranks)
         return {"loss": loss, "perplexity": scoring.perplexity(loss)}
 
     texts = {"the text": fingerprint(ids), "the validation text": fingerprint(held_out)}
@@ -90,6 +85,6 @@ def _hold_out(
     if len(ids) < _MIN_TOKENS:
         raise InputError(f"the text has {len(ids)} tokens; training needs {_MIN_TOKENS} or more")
     if valid is not None:
-        return ids, read_ids(lexicon, valid, job.encoding, if_table(job.column))
+        return ids, ids_to_score(lexicon, valid, job.encoding, if_table(job.column))
     cut = len(ids) - min(round(len(ids) * _VALID_SHARE), _MAX_VALID)
     return ids[:cut], ids[cut:]

@@ -47,6 +47,10 @@ class TransformerModel(nn.Layer):
         linear = nn.Affine if settings.output_bias else nn.MatMul
         self.output = nn.AffineSoftmaxWithLoss(xp, linear(xp, size, words, rng, shared))
 
+    def steps_at_once(self, length: int) -> int:
+        """Return how many time steps of a text of this length one call scores."""
+        return length if length <= self.context else self.longest_read
+
     def forward(
         self, ids: Array, targets: Array, state: Any = None, rng: Rng | None = None
     ) -> tuple[tuple[Array, Any], Cache]:

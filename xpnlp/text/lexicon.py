@@ -1,6 +1,7 @@
 """Text to ids and back, by words, subwords or characters."""
 
 import io
+import re
 import warnings
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
@@ -32,6 +33,8 @@ _BYTE_PIECES = 256
 _SLICE = 2000  # SentencePiece leaves long lines out of its training.
 _SPACE_MARK, _UNKNOWN_MARK = "▁", "▅"  # SentencePiece's own.
 _NOT_TEXT = regex.compile(r"[\p{Cc}\p{Cn}\p{Zl}\p{Zp}\ufffd]")
+_NOT_SPACED_TEXT = regex.compile(f"(?!\t){_NOT_TEXT.pattern}")
+_SPARE_SPACES = re.compile("( +)(?= |$)")  # All but the one that a word carries.
 
 
 class Lexicon:
@@ -42,6 +45,8 @@ class Lexicon:
     # A verbatim lexicon, such as GPT-2's, encodes any text as it is. Line breaks are tokens like
     # the others, `end` closes only a whole text, and `spell` gives U+FFFD for part of a character.
     is_verbatim = False
+    # Whether its lines come from `running.spaced` instead, and blank ones count too.
+    keeps_spacing = False
 
     def __init__(self, tokenizer: str, tokens: Sequence[str], rules: int = RULES) -> None:
         self.tokenizer, self.tokens, self.rules = tokenizer, list(tokens), rules
@@ -52,9 +57,14 @@ class Lexicon:
     def __len__(self) -> int:
         return len(self.tokens)
 
+    @property
+    def adds_space(self) -> bool:
+        """Whether a line is read with a space before it, since tokens carry the one before them."""
+        return not self.is_verbatim and self.tokenizer not in ("chars", "jieba")
+
     def encode(self, text: str) -> list[int]:
         """The ids of one line, without END."""
-        tokens = get_tokenizer(self.tokenizer, self.rules).split(text)
+        tokens = _splitter(self.tokenizer, self.rules, self.keeps_spacing)(text)
         return list(map(self.ids.get, tokens, repeat(UNKNOWN)))
 
     def spell(self, ids: Sequence[int]) -> str:
@@ -97,7 +107,7 @@ class Subwords(Lexicon):
         """The ids of one line, without END. None is UNKNOWN."""
         if not text:
             return []
-        line = " " + text.rstrip()
+        line = " " + (text if self.keeps_spacing else text.rstrip())
         # SentencePiece would take its mark in a text for a space, so that goes as bytes.
         first, *others = line.split(_SPACE_MARK) if self.rules > 1 else [line]
         ids = self.processor.encode(first)
@@ -107,17 +117,32 @@ class Subwords(Lexicon):
 
     def spell(self, ids: Sequence[int]) -> str:
         """The text of ids, without the bytes that spell a broken or a control character."""
-        parts = []
+        parts, not_text = [], _NOT_SPACED_TEXT if self.keeps_spacing else _NOT_TEXT
         for is_bytes, run in groupby(ids, self._byte_of.__contains__):
             if is_bytes:
                 characters = bytes(self._byte_of[id_] for id_ in run).decode(errors="ignore")
-                parts.append(_NOT_TEXT.sub("", characters))
+                parts.append(not_text.sub("", characters))
             else:
                 parts.append(self.processor.decode(list(run)))
         return "".join(parts)
 
     def _token_tensors(self) -> dict[str, HostArray]:
         return {"sentencepiece": np.frombuffer(self.model, dtype=np.uint8)}
+
+
+def _splitter(tokenizer: str, rules: int, keeps_spacing: bool) -> tokenizers.Split:
+    """The function that cuts a line. Only `words` needs help to keep a run of spaces."""
+    split = get_tokenizer(tokenizer, rules).split
+    if not (keeps_spacing and tokenizer == "words"):
+        return split
+
+    def split_with_spaces(line: str) -> list[str]:
+        tokens = []
+        for piece in filter(None, _SPARE_SPACES.split(" " + line)):
+            tokens += split(piece[1:]) if piece.strip(" ") else [piece]
+        return tokens if line else []
+
+    return split_with_spaces
 
 
 def warn_of_unknowns(unknown: int, total: int, where: str) -> None:
@@ -145,18 +170,33 @@ def check_segmented(parts: Iterable[str], tokenizer: str) -> None:
 
 
 def learn_lexicon(
-    parts: Iterable[str], characters: int, tokenizer: str, max_vocab: int | None
+    parts: Iterable[str],
+    characters: int,
+    tokenizer: str,
+    max_vocab: int | None,
+    keeps_spacing: bool = False,
 ) -> Lexicon:
     """The lexicon of a text of so many characters, whose parts can be read many times."""
     check_choice("tokenizer", tokenizer, TOKENIZERS)
     if tokenizer in ("auto", "subwords"):
         sample = sample_of(parts, characters)
         tokenizer = _choose_tokenizer(sample, max_vocab) if tokenizer == "auto" else tokenizer
-        if tokenizer == "subwords":
-            return _learn_subwords(sample, max_vocab, min(characters // 600, _MAX_SUBWORDS))
+    lexicon: Lexicon
+    if tokenizer == "subwords":
+        wanted = min(characters // 600, _MAX_SUBWORDS)
+        lexicon = _learn_subwords(sample, max_vocab, wanted, keeps_spacing)
+    else:
+        tokens = _list_tokens(parts, tokenizer, keeps_spacing)
+        lexicon = Lexicon(tokenizer, [*SPECIALS, *tokens][: max_vocab or MAX_LISTED])
+    lexicon.keeps_spacing = keeps_spacing
+    return lexicon
+
+
+def _list_tokens(parts: Iterable[str], tokenizer: str, keeps_spacing: bool) -> list[str]:
+    """The tokens of a text, from the most frequent."""
     check_segmented(parts, tokenizer)
-    split = get_tokenizer(tokenizer).split
-    counts = Counter(chain.from_iterable(split(part.rstrip("\n")) for part in parts))
+    lines = (part.rstrip("\n") for part in parts)
+    counts = Counter(chain.from_iterable(map(_splitter(tokenizer, RULES, keeps_spacing), lines)))
     if max(map(len, counts), default=0) >= LONGEST_PART:
         raise InputError(
             f"a token has over {LONGEST_PART - 1:,} characters, which is the limit; for text "
@@ -165,8 +205,7 @@ def learn_lexicon(
     # Where we cut the words, those seen once stay unknown, so that the model learns to expect some.
     least = 2 if tokenizer in ("words", "jieba") else 1
     del counts[SPECIALS[UNKNOWN]]  # A prepared corpus marks its unknown words so.
-    tokens = [token for token, count in counts.most_common() if count >= least]
-    return Lexicon(tokenizer, [*SPECIALS, *tokens][: max_vocab or MAX_LISTED])
+    return [token for token, count in counts.most_common() if count >= least]
 
 
 def _choose_tokenizer(sample: list[str], max_vocab: int | None) -> str:
@@ -179,10 +218,23 @@ def _choose_tokenizer(sample: list[str], max_vocab: int | None) -> str:
     counts = Counter(text.split())
     is_closed = sum(count == 1 for count in counts.values()) < counts.total() / 200
     fits = len(counts.keys() | SPECIALS) <= (max_vocab or MAX_LISTED)
-    return "whitespace" if is_closed and fits else "subwords"
+    return "whitespace" if is_closed and fits and not _has_layout(sample) else "subwords"
 
 
-def _learn_subwords(sample: list[str], max_vocab: int | None, wanted: int) -> Subwords:
+def _has_layout(sample: list[str]) -> bool:
+    """Whether `whitespace` would lose the spacing of over 1% of the lines.
+
+    A margin that all lines share, as in the Penn Treebank, says nothing.
+    """
+    lines = list(filter(None, sample))
+    margins = Counter(line.removesuffix(line.lstrip()) for line in lines)
+    margin = max(margins, key=margins.__getitem__, default="")
+    return sum(line != margin + " ".join(line.split()) for line in lines) > len(lines) / 100
+
+
+def _learn_subwords(
+    sample: list[str], max_vocab: int | None, wanted: int, keeps_spacing: bool
+) -> Subwords:
     from sentencepiece import SentencePieceTrainer
 
     # It would leave out a line with this mark. Bytes spell it instead.
@@ -192,6 +244,7 @@ def _learn_subwords(sample: list[str], max_vocab: int | None, wanted: int) -> Su
         raise InputError(f"max_vocab is {max_vocab}, but this text's subwords need {least} or more")
     slices = (" " + line[at : at + _SLICE] for line in sample for at in range(0, len(line), _SLICE))
     model = io.BytesIO()
+    spacing = {"allow_whitespace_only_pieces": True} if keeps_spacing else {}
     SentencePieceTrainer.train(
         sentence_iterator=slices,
         model_writer=model,
@@ -210,5 +263,6 @@ def _learn_subwords(sample: list[str], max_vocab: int | None, wanted: int) -> Su
         eos_piece=SPECIALS[END],
         num_threads=1,
         minloglevel=2,
+        **spacing,
     )
     return Subwords(model.getvalue())

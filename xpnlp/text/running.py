@@ -1,10 +1,12 @@
 """Running text, line by line, for the models that write text of their own."""
 
 import os
+import re
+import sys
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, TypeAlias
 
 from xpnlp.errors import InputError
@@ -21,14 +23,27 @@ Text: TypeAlias = PathLike | Iterable[os.PathLike[str]] | Iterable[str]
 LONGEST_PART = 1 << 20
 _SAMPLE_CHARACTERS = 1 << 23
 _GOES_ON = "\r\n"  # In a spool, this follows a part that does not end its line.
+_BREAKS = re.compile("[\n-\r\x1c-\x1f\x85\u2028\u2029]")  # The spaces that have no width.
 
 
 def tidy(line: str) -> str:
     """A line with composed characters and single spaces, however its file was saved."""
-    if not line.isascii():
-        line = line.encode("utf-8", "replace").decode().replace("\ufeff", "")  # No lone surrogates.
-        line = unicodedata.normalize("NFC", line)
-    return " ".join(line.split())
+    return " ".join(_composed(line).split())
+
+
+def spaced(line: str) -> str:
+    """A line with composed characters, and with its spaces and tabs as they are."""
+    return _BREAKS.sub(" ", _composed(line))
+
+
+def verbatim(text: str) -> str:
+    """A text as it is, but for what saving it may have added: CRs and a byte-order mark."""
+    text = text.encode("utf-8", "replace").decode()  # No lone surrogates.
+    return text.replace("\ufeff", "").replace("\r\n", "\n")
+
+
+def _composed(line: str) -> str:
+    return line if line.isascii() else unicodedata.normalize("NFC", verbatim(line))
 
 
 def files_in(text: Text) -> list[str] | None:
@@ -61,13 +76,23 @@ def read_parts(text: Text, encoding: str, column: Column | None = None) -> Itera
     return chain.from_iterable(lines_of(reader.pieces(file), LONGEST_PART) for file in files)
 
 
+def read_lines(text: Text, encoding: str, column: Column | None = None) -> Iterator[str]:
+    """Each whole line, item or table row, with its "\\n"."""
+    files = files_in(text)
+    if files is None:
+        return _given_lines(text)
+    reader = TextReader(encoding, column)
+    pieces = (reader.pieces(file, line_for_row=True) for file in files)
+    return chain.from_iterable(lines_of(each, sys.maxsize) for each in pieces)
+
+
 def _given_lines(lines: Text) -> Iterator[str]:
     if not isinstance(lines, Iterable):
         raise InputError(f"the text must be a path or lines, not {type(lines).__name__}")
     for number, line in enumerate(lines, 1):
         if not isinstance(line, str):
             raise InputError(f"line {number} is {line!r:.40}, not a string")
-        yield line + "\n"
+        yield line.removesuffix("\n") + "\n"
 
 
 def tidy_parts(text: Text, encoding: str, column: Column | None = None) -> Iterator[str]:
@@ -81,8 +106,22 @@ def tidy_parts(text: Text, encoding: str, column: Column | None = None) -> Itera
             yield words + end
 
 
+def spaced_parts(text: Text, encoding: str, column: Column | None = None) -> Iterator[str]:
+    """`read_parts` with indentation and blank lines, but with none at the end of a line or text."""
+    is_open, blank_lines = False, 0
+    for part in read_parts(text, encoding, column):
+        ends_line = part.endswith("\n")
+        for line in map(spaced, part.removesuffix("\n").split("\n")):  # An item may hold several.
+            if line.strip() or is_open:
+                yield from repeat("\n", blank_lines)
+                yield line.rstrip() + "\n" if ends_line else line
+                is_open, blank_lines = not ends_line, 0
+            elif ends_line:
+                blank_lines += 1
+
+
 class Spool:
-    """Tidy parts in a temporary file, so that a pipe or a generator can be read many times."""
+    """Parts in a temporary file, so that a pipe or a generator can be read many times."""
 
     def __init__(self, parts: Iterable[str]) -> None:
         self.characters = 0
