@@ -1,6 +1,7 @@
 """What every layer is, and how it gets its first weights."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
 from inspect import signature
@@ -21,7 +22,7 @@ Cache: TypeAlias = Any
 
 KIND = "layer"
 _moving_params = fork_safe_lock()  # Threads that ask for the flat buffers get the same ones.
-_is_only_counting: ContextVar[bool] = ContextVar("is_only_counting", default=False)
+_is_blank: ContextVar[bool] = ContextVar("is_blank", default=False)
 
 
 class Layer(Replayable):
@@ -62,8 +63,9 @@ class Layer(Replayable):
 
     def param(self, values: HostArray) -> Param:
         """Return a float32 parameter on this layer's backend, which starts as `values`."""
-        if _is_only_counting.get():
-            return Param(values)
+        if _is_blank.get():
+            zero = self.xp.zeros((), dtype=self.xp.float32)
+            return Param(self.xp.broadcast_to(zero, values.shape))
         return Param(self.xp.asarray(values.astype(np.float32, order="C")))
 
     def named_params(self) -> dict[str, Param]:
@@ -149,13 +151,23 @@ def layers_in(value: Any) -> Iterator[Layer]:
             yield from layers_in(part)
 
 
+@contextmanager
+def blank_weights() -> Iterator[None]:
+    """Inside, new layers get read-only zeros, which take no time to draw and no memory.
+
+    `parameters()` then gives them room, for weights that are about to be loaded.
+    """
+    token = _is_blank.set(True)
+    try:
+        yield
+    finally:
+        _is_blank.reset(token)
+
+
 def count_weights(build: Callable[[], Layer]) -> int:
     """Return how many weights a model would have, without the memory or the time to draw them."""
-    token = _is_only_counting.set(True)
-    try:
+    with blank_weights():
         return sum(param.data.size for param in build().named_params().values())
-    finally:
-        _is_only_counting.reset(token)
 
 
 def normal(rng: Rng | int | None, shape: tuple[int, ...], scale: float | None = None) -> HostArray:
@@ -163,7 +175,7 @@ def normal(rng: Rng | int | None, shape: tuple[int, ...], scale: float | None = 
 
     As in the book, the default scale is one over the root of the number of inputs.
     """
-    if _is_only_counting.get():
+    if _is_blank.get():
         return np.broadcast_to(np.float32(0), shape)
     values = np.random.default_rng(rng).standard_normal(shape, dtype=np.float32)
     values *= shape[0] ** -0.5 if scale is None else scale
