@@ -48,10 +48,16 @@ CASES = {
     "Sigmoid": lambda xp: (nn.Sigmoid(xp), [XS], {}),
     "Tanh": lambda xp: (nn.Tanh(xp), [X], {}),
     "ReLU": lambda xp: (nn.ReLU(xp), [X], {}),
+    "GELU": lambda xp: (nn.GELU(xp), [3 * X], {}),
     "Softmax": lambda xp: (nn.Softmax(xp), [XS], {}),
     "SoftmaxWithLoss": lambda xp: (nn.SoftmaxWithLoss(xp, 0.1), [floats(2, 3, 5), TARGETS], {}),
     "one-hot": lambda xp: (nn.SoftmaxWithLoss(xp, 0.1), [X], {"targets": np.eye(4)[[1, 3]]}),
     "SigmoidWithLoss": lambda xp: (nn.SigmoidWithLoss(xp), [H, IDS % 2], {}),
+    "without a bias": lambda xp: (
+        nn.AffineSoftmaxWithLoss(xp, nn.MatMul(xp, 4, 5, 0)),
+        [XS, TARGETS.T],
+        {},
+    ),
     "AffineSoftmaxWithLoss": lambda xp: (
         nn.AffineSoftmaxWithLoss(xp, nn.Affine(xp, 4, 5, 0), 0.1),
         [XS, TARGETS.T],
@@ -92,6 +98,11 @@ CASES = {
     },
     "LayerNorm": lambda xp: (nn.LayerNorm(xp, 4), [XS], {}),
     "PositionalEmbedding": lambda xp: (nn.PositionalEmbedding(xp, 5, 4, 0, 0.2), [IDS, IDS], {}),
+    "LearnedPositionalEmbedding": lambda xp: (
+        nn.LearnedPositionalEmbedding(xp, 5, 4, 3, 0, 0.2),
+        [IDS, IDS % 3],
+        {},
+    ),
     "FeedForward": lambda xp: (nn.FeedForward(xp, 4, 6, 0), [ROWS], {}),
     "SelfAttention": lambda xp: (nn.SelfAttention(xp, 4, 2, 0), [ROWS, own(xp, True)], {}),
     "CrossAttention": lambda xp: (
