@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from math import fsum
 from typing import Annotated, Any
 
 import typer
@@ -13,9 +14,10 @@ from xpnlp.errors import printable
 from xpnlp.io.streams import descriptor_of
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+PerToken = Annotated[bool, typer.Option("--per-token", help="Give each token's figure too.")]
 
-# Controls but LF, and the marks that reorder text. Joiners and wide spaces belong to scripts.
-_STEERING = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Controls but tab and LF, and the marks that reorder text. Scripts need joiners and wide spaces.
+_STEERING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def apart_from(*outputs: str | None) -> AbstractContextManager[object]:
@@ -29,11 +31,27 @@ def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2))
 
 
-def print_text(text: str) -> None:
+def print_scores(lines: Iterable[list[tuple[str, float]]], per_token: bool, as_json: bool) -> None:
+    """Print the sum of each line's log-probabilities as they come, and if asked each token's."""
+    before = "["
+    for tokens in lines:
+        total = fsum(log_p for _, log_p in tokens)
+        if as_json:
+            result = {"log_probability": total} | ({"tokens": tokens} if per_token else {})
+            print(before, json.dumps(result), sep="\n", end="")
+            before = ","
+        else:
+            pairs = (f"{token!r} {log_p:.4f}" for token, log_p in tokens) if per_token else ()
+            print(f"{total:.4f}", *pairs, sep="\t")
+    if as_json:
+        print("[]" if before == "[" else "\n]")
+
+
+def print_text(text: str, end: str = "\n") -> None:
     """Print a model's text: as it is to a file or a pipe, and without controls to a terminal."""
     if sys.stdout.isatty():
         text = _STEERING.sub(lambda control: printable(control[0]), text)
-    print(text, flush=True)
+    print(text, end=end, flush=True)
 
 
 def print_columns(rows: Iterable[Sequence[object]], indent: str = "") -> None:
