@@ -171,7 +171,7 @@ class _Graph:
         """Queue the step. What lies in the pool is copied out, since any graph may overwrite it."""
         self._graph.launch()
         is_carried = self._next_state is self._state
-        return _copied(self._result), self._state if is_carried else _copied(self._next_state)
+        return copied(self._result), self._state if is_carried else copied(self._next_state)
 
 
 def _is_array(x: Any) -> bool:
@@ -215,7 +215,8 @@ def _mapped(function: Callable[[Any], Any], nested: Nested) -> Nested:
     return type(nested)(*parts) if hasattr(nested, "_fields") else type(nested)(parts)
 
 
-def _copied(nested: Nested) -> Nested:
+def copied(nested: Nested) -> Nested:
+    """Return the same nest, with a copy of each array."""
     return _mapped(lambda x: x.copy(), nested)
 
 

@@ -26,13 +26,13 @@ class _SampleRows(Batch):
 
 # An epoch's batches, from a generator that the seed and the epoch fix.
 Batches: TypeAlias = Callable[[Rng], Sequence[Batch]]
-# One rank's part of a batch, from the rank and the number of ranks. Its size may be 0.
+# A part of a batch, for a rank or a micro-batch, from its number and their count. It may be empty.
 Split: TypeAlias = Callable[[Batch, int, int], Batch]
 
 
-def split_rows(batch: Batch, rank: int, ranks: int) -> Batch:
-    """Return a rank's part of a batch whose first axis runs over samples of as many targets."""
-    inputs = tuple(x[rank::ranks] for x in batch.inputs)
+def split_rows(batch: Batch, part: int, parts: int) -> Batch:
+    """Return a part of a batch whose first axis runs over samples of as many targets."""
+    inputs = tuple(x[part::parts] for x in batch.inputs)
     return Batch(inputs, batch.size * len(inputs[0]) // len(batch.inputs[0]))
 
 
@@ -101,9 +101,9 @@ def check_axes(model: Layer, batch: Batch, split: Split | None) -> None:
     if not (isinstance(batch, _SampleRows) or is_split_by_rows) or not _reads_time_first(model):
         return
     raise InputError(
-        "a recurrent layer reads (time, batch), but `minibatches`, and ranks without `split=`, "
-        "take the first axis for samples. Give arrays a row for each sample, and put "
-        "nn.SwapAxes(xp) first and last in the Sequential"
+        "a recurrent layer reads (time, batch), but `minibatches`, and ranks or micro-batches "
+        "without `split=`, take the first axis for samples. Give arrays a row for each sample, and "
+        "put nn.SwapAxes(xp) first and last in the Sequential"
     )
 
 

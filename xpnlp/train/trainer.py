@@ -46,6 +46,8 @@ class Trainer:
     seed: int = 1
     patience: int | None = None
     validate_every: int | None = None
+    validate_first: bool = False
+    micro_batches: int = 1
     average_last: float = 0.0
     max_minutes: float | None = None
     fit_to_time: bool = False
@@ -66,6 +68,7 @@ class Trainer:
     def __post_init__(self) -> None:
         self.epochs = checked_number("epochs", self.epochs, int, 1, inf)
         self.seed = checked_number("seed", self.seed, int, 0, inf)
+        self.micro_batches = checked_number("micro_batches", self.micro_batches, int, 1, inf)
         checked_number("average_last", self.average_last, float, 0, 1)
         for name, low in {"patience": 1, "validate_every": 1, "max_minutes": 1e-6}.items():
             if getattr(self, name) is not None:
@@ -73,9 +76,7 @@ class Trainer:
         self.parameters = self.optimizer.parameters
         self.ranks = ranks_for(self.distributed)
         self.workers = self.ranks.workers(self.workers)
-        self.at = Position()
-        self.is_finished = False
-        self._steps = Steps(self.model, self.optimizer, self.ranks, self.split)
+        self._reset()
 
     @property
     def history(self) -> list[Record]:
@@ -113,6 +114,8 @@ class Trainer:
         self, files: RunFiles, batches: Batches | Sequence[Batch], measure: Measure | None
     ) -> list[Record]:
         """`fit`, for a caller that has claimed the run's files itself."""
+        if self.validate_first and not measure:
+            raise InputError("validate_first needs validation or measure")
         self._measure = measure
         self._start(files)
         with (
@@ -120,6 +123,9 @@ class Trainer:
             watching(self.progress, self.ranks) as self._watch,
             ops.computing(self.workers, self.precision),
         ):
+            if self.validate_first and not self.history:
+                self._validate()
+                self._supervisor.set_clock(0.0)  # It may have compiled kernels.
             while self._may_go_on():
                 rng = self._rng(_BATCH_ORDER, self.at.epoch)
                 self._run_epoch(batches(rng) if callable(batches) else batches)
@@ -137,11 +143,13 @@ class Trainer:
         graphs = ModelGraphs(self.model)
         return lambda: {"loss": self._steps.mean_loss(held_out, graphs)}
 
+    def _reset(self, fitted_seconds: float | None = None) -> None:
+        self.at, self.is_finished = Position(fitted_seconds=fitted_seconds), False
+        self._steps = Steps(self.model, self.optimizer, self.ranks, self.split, self.micro_batches)
+
     def _start(self, files: RunFiles) -> None:
         budget = 60 * self.max_minutes if self.max_minutes else None
-        self.at = Position(fitted_seconds=budget if self.fit_to_time else None)
-        self.is_finished = False
-        self._steps = Steps(self.model, self.optimizer, self.ranks, self.split)
+        self._reset(budget if self.fit_to_time else None)
         self._best = np.zeros(self.parameters.data.shape, self.parameters.data.dtype)
         self._average = Average(self.parameters) if self.average_last else None
         self._supervisor = files.supervisor(self._identity())
@@ -253,9 +261,9 @@ class Trainer:
             "step": at.step,
             "seconds": self._supervisor.seconds,
             self.unit: at.seen,
-            "lr": self.optimizer.lr * self._lr_scale,
-            "loss": at.loss_sum / at.loss_size,
         }
+        if at.step:
+            record |= {"lr": self.optimizer.lr * self._lr_scale, "loss": at.loss_sum / at.loss_size}
         at.loss_sum, at.loss_size = 0.0, 0
         with self._average.applied() if self._average else nullcontext():
             is_best = True
@@ -269,9 +277,9 @@ class Trainer:
             self.history.append(record)
             if is_best:
                 self._best[:] = to_host(self.parameters.data)
-                if self.on_best:
+                if self.on_best and at.step:
                     self.on_best()
-        self._watch(Progress("validated", at.seen, loss=record["loss"], note=describe(record)))
+        self._watch(Progress("validated", at.seen, loss=record.get("loss"), note=describe(record)))
         self._reports.write_log(self.history)
         self._supervisor.poll()
 
@@ -282,6 +290,10 @@ class Trainer:
         return arrays
 
     def _identity(self) -> Identity:
+        # One entry for both, since a checkpoint is not held to an entry that it lacks.
+        ranks: int | str = self.ranks.size
+        if self.micro_batches > 1:
+            ranks = f"{ranks} with {self.micro_batches} micro-batches"
         return {
             **self.identity,
             "epochs": self.epochs,
@@ -292,7 +304,7 @@ class Trainer:
             "the schedule": repr(self.schedule),
             "lr": self.optimizer.lr,
             "the number of weights": self.parameters.count,
-            "the number of ranks": self.ranks.size,
+            "the number of ranks": ranks,
         }
 
     def _save(self) -> None:
