@@ -7,19 +7,21 @@ from typing import get_args, get_type_hints
 import pytest
 
 from xpnlp import LanguageModel, Seq2Seq
-from xpnlp.cli import lm, seq2seq
+from xpnlp.cli import train_lm, train_seq2seq
 from xpnlp.errors import InputError
 from xpnlp.io import storage
 
 DATA = Path(__file__).parent.parent / "data"
 
 
-@pytest.mark.parametrize(("kind", "command"), [(LanguageModel, lm.train), (Seq2Seq, seq2seq.train)])
+@pytest.mark.parametrize(
+    ("kind", "command"), [(LanguageModel, train_lm.train), (Seq2Seq, train_seq2seq.train)]
+)
 def test_every_setting_and_option_is_a_typed_keyword_of_train(kind, command):
     hints = get_type_hints(kind.train)
     keywords = get_args(hints["options"])[0].__annotations__.keys() | hints.keys()
     assert {field.name for field in fields(kind.SETTINGS)} <= keywords
-    assert inspect.signature(command).parameters.keys() - {"context", "json"} <= keywords
+    assert inspect.signature(command).parameters.keys() - {"context", "json", "start"} <= keywords
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """`xpnlp lm train`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -29,6 +29,7 @@ def train(
     text: Text,
     output: shared.Output,
     valid: Annotated[str | None, Option(help="Text to validate on; else the last 5%.")] = None,
+    start: shared.Start = None,
     preset: Annotated[str | None, Option(help="fast, transformer, book or book-better.")] = None,
     epochs: shared.Epochs = None,
     max_minutes: shared.MaxMinutes = None,
@@ -39,6 +40,8 @@ def train(
     tokenizer: shared.Tokenizer = None,
     max_vocab: shared.MaxVocab = None,
     keep_spacing: Annotated[bool | None, Option(help="Keep indentation and blank lines.")] = None,
+    sentencepiece: shared.SentencePiece = None,
+    word_vectors: shared.WordVectors = None,
     architecture: shared.Architecture = None,
     cell: shared.Cell = None,
     layers: shared.Layers = None,
@@ -56,6 +59,7 @@ def train(
     time_steps: Annotated[
         int | None, Option(help="Tokens in each; a Transformer's context.")
     ] = None,
+    accumulate: shared.Accumulate = None,
     optimizer: shared.Optimizer = None,
     lr: shared.Lr = None,
     weight_decay: shared.WeightDecay = None,
@@ -65,6 +69,7 @@ def train(
     average_last: shared.AverageLast = None,
     patience: shared.Patience = None,
     validate_every: shared.ValidateEvery = None,
+    valid_tokens: shared.ValidTokens = None,
     checkpoint_minutes: CheckpointMinutes = 1.0,
     precision: shared.Precision = None,
     seed: shared.Seed = None,
@@ -78,7 +83,5 @@ def train(
     """Train a language model. The preset chooses what you leave out, to suit the text."""
     from xpnlp import LanguageModel
 
-    def call(text: list[str], **options: Any) -> LanguageModel:
-        return LanguageModel.train(list(map(Path, text)), **options)
-
-    shared.train_and_report(context, call)
+    paths = list(map(Path, text))
+    shared.train_and_report(context, LanguageModel.train, LanguageModel.load, text=paths)

@@ -34,6 +34,7 @@ def train(
         str | None, Option(help="Sources, or a table; else some are split off.")
     ] = None,
     valid_target: Annotated[str | None, Option(help="The translations of --valid.")] = None,
+    start: shared.Start = None,
     preset: Annotated[
         str | None, Option(help="transformer, lstm, book, book-peeky or book-attention.")
     ] = None,
@@ -45,6 +46,8 @@ def train(
     curve: shared.Curve = None,
     tokenizer: shared.Tokenizer = None,
     max_vocab: shared.MaxVocab = None,
+    sentencepiece: shared.SentencePiece = None,
+    word_vectors: shared.WordVectors = None,
     architecture: shared.Architecture = None,
     layers: shared.Layers = None,
     embedding_size: shared.EmbeddingSize = None,
@@ -64,6 +67,7 @@ def train(
         int | None, Option(help="Tokens in a batch, on the longer side.")
     ] = None,
     batch_size: Annotated[int | None, Option(help="Pairs in a batch, in place of that.")] = None,
+    accumulate: shared.Accumulate = None,
     optimizer: shared.Optimizer = None,
     lr: shared.Lr = None,
     weight_decay: shared.WeightDecay = None,
@@ -73,6 +77,7 @@ def train(
     average_last: shared.AverageLast = None,
     patience: shared.Patience = None,
     validate_every: shared.ValidateEvery = None,
+    valid_tokens: shared.ValidTokens = None,
     checkpoint_minutes: CheckpointMinutes = 1.0,
     precision: shared.Precision = None,
     seed: shared.Seed = None,
@@ -86,4 +91,4 @@ def train(
     """Train a translator. The preset chooses what you leave out, to suit the text."""
     from xpnlp import Seq2Seq
 
-    shared.train_and_report(context, Seq2Seq.train)
+    shared.train_and_report(context, Seq2Seq.train, Seq2Seq.load)

@@ -11,6 +11,14 @@ from xpnlp.cli.output import apart_from, print_json
 from xpnlp.errors import printable
 
 Output = Annotated[str, Option("-o", "--output", help="The model that validates best.")]
+Start = Annotated[
+    str | None, Option("--from", help="Fine-tune a copy of this model, or give it more epochs.")
+]
+WordVectors = Annotated[str | None, Option(help="Start the embedding from this file of vectors.")]
+SentencePiece = Annotated[
+    str | None, Option(help="Your own SentencePiece model, as the tokenizer.")
+]
+Accumulate = Annotated[int | None, Option(help="Batches whose gradients add up to one step.")]
 Epochs = Annotated[int | None, Option(help="Passes over the text.")]
 MaxMinutes = Annotated[
     float | None, Option(help="Stop by then. Without --epochs, a cosine schedule is fitted to it.")
@@ -38,16 +46,23 @@ Warmup = Annotated[int | None, Option(help="Steps to reach the highest rate.")]
 AverageLast = Annotated[float | None, Option(help="Average the weights over this last share.")]
 Patience = Annotated[int | None, Option(help="Stop after this many validations with no new best.")]
 ValidateEvery = Annotated[int | None, Option(help="Steps, besides at the end of each epoch.")]
+ValidTokens = Annotated[int | None, Option(help="Validate on only so many tokens.")]
 Precision = Annotated[str | None, Option(help="Of products in training: float32 or bfloat16.")]
 Seed = Annotated[int | None, Option(help="On numpy, it fixes every weight.")]
 
 
-def train_and_report(context: Context, train: Callable[..., Any]) -> None:
-    """Call `train` with the command's options, and print the result."""
+def train_and_report(
+    context: Context, train: Callable[..., Any], load: Callable[..., Any], **changes: Any
+) -> None:
+    """Call `train` with the options, or fine-tune what `load` opens, and print the result."""
+    from xpnlp.runtime.ranks import ranks_for
     from xpnlp.train.reports import describe
 
-    options = arguments_of(context)
+    options, start = arguments_of(context, "start") | changes, context.params["start"]
     join_if(options["distributed"])
+    if start is not None:
+        backend = ranks_for(options["distributed"]).backend(options["backend"])  # Picks its GPU.
+        train = load(start, backend).fine_tune
     model = train(**options, progress=True)
     best = min(model.history, key=lambda record: record["valid_loss"])
     output = str(model.saved_at or options["output"])
@@ -57,6 +72,8 @@ def train_and_report(context: Context, train: Callable[..., Any]) -> None:
             facts |= {"backend": model.backend, "finished": model.is_finished, "output": output}
             print_json({**best, **facts, "history": model.history})
             return
+        if start is not None:
+            print(f"Started at {describe(model.history[0])}")
         print(f"Best at {describe(best)}\nSaved {printable(output)}")
         if not model.is_finished:
             print("The time is up. The same command with --resume goes on from here.")

@@ -31,9 +31,9 @@ _RULES_TENSOR = "tokenizer_rules"
 _MAX_SUBWORDS = 16_000
 _BYTE_PIECES = 256
 _SLICE = 2000  # SentencePiece leaves long lines out of its training.
-_SPACE_MARK, _UNKNOWN_MARK = "▁", "▅"  # SentencePiece's own.
+SPACE_MARK, _UNKNOWN_MARK = "▁", "▅"  # SentencePiece's own.
 _NOT_TEXT = regex.compile(r"[\p{Cc}\p{Cn}\p{Zl}\p{Zp}\ufffd]")
-_NOT_SPACED_TEXT = regex.compile(f"(?!\t){_NOT_TEXT.pattern}")
+NOT_SPACED_TEXT = regex.compile(f"(?!\t){_NOT_TEXT.pattern}")
 _SPARE_SPACES = re.compile("( +)(?= |$)")  # All but the one that a word carries.
 
 
@@ -98,10 +98,10 @@ class Subwords(Lexicon):
 
         self.model, self.processor = model, SentencePieceProcessor(model_proto=model)
         pieces = self.processor.id_to_piece(list(range(len(self.processor))))
-        super().__init__("subwords", [piece.replace(_SPACE_MARK, " ") for piece in pieces], rules)
+        super().__init__("subwords", [piece.replace(SPACE_MARK, " ") for piece in pieces], rules)
         byte_ids = [self.ids[f"<0x{byte:02X}>"] for byte in range(_BYTE_PIECES)]
         self._byte_of = {id_: byte for byte, id_ in enumerate(byte_ids)}
-        self._space_mark_ids = [byte_ids[byte] for byte in _SPACE_MARK.encode()]
+        self._space_mark_ids = [byte_ids[byte] for byte in SPACE_MARK.encode()]
 
     def encode(self, text: str) -> list[int]:
         """The ids of one line, without END. None is UNKNOWN."""
@@ -109,7 +109,7 @@ class Subwords(Lexicon):
             return []
         line = " " + (text if self.keeps_spacing else text.rstrip())
         # SentencePiece would take its mark in a text for a space, so that goes as bytes.
-        first, *others = line.split(_SPACE_MARK) if self.rules > 1 else [line]
+        first, *others = line.split(SPACE_MARK) if self.rules > 1 else [line]
         ids = self.processor.encode(first)
         for part in others:
             ids += self._space_mark_ids + self.processor.encode(part)
@@ -117,7 +117,7 @@ class Subwords(Lexicon):
 
     def spell(self, ids: Sequence[int]) -> str:
         """The text of ids, without the bytes that spell a broken or a control character."""
-        parts, not_text = [], _NOT_SPACED_TEXT if self.keeps_spacing else _NOT_TEXT
+        parts, not_text = [], NOT_SPACED_TEXT if self.keeps_spacing else _NOT_TEXT
         for is_bytes, run in groupby(ids, self._byte_of.__contains__):
             if is_bytes:
                 characters = bytes(self._byte_of[id_] for id_ in run).decode(errors="ignore")

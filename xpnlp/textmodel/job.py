@@ -1,10 +1,11 @@
 """How a text model's training is run: its files, its time and its processes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
+from xpnlp.errors import InputError
 from xpnlp.io.files import PathLike
 from xpnlp.io.pictures import check_drawable
 from xpnlp.runtime.display import watching
@@ -12,9 +13,13 @@ from xpnlp.runtime.progress import Progress, Watcher
 from xpnlp.runtime.ranks import Ranks, ranks_for
 from xpnlp.runtime.run_files import RunFiles
 from xpnlp.text.inputs import inputs_behind
+from xpnlp.text.lexicon import Lexicon
 from xpnlp.text.running import files_in
+from xpnlp.text.sentence_piece import SentencePieces
 from xpnlp.text.shards import check_shareable
 from xpnlp.text.tables import Column
+from xpnlp.textmodel.word_vectors import load_vectors
+from xpnlp.vectors import KeyedVectors
 
 
 class RunOptions(TypedDict, total=False):
@@ -33,6 +38,8 @@ class RunOptions(TypedDict, total=False):
     backend: str | None
     progress: Watcher | bool | None
     distributed: bool
+    word_vectors: KeyedVectors | PathLike | None
+    sentencepiece: PathLike | None
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,8 @@ class Job:
     backend: str
     watch: Watcher
     distributed: bool
+    word_vectors: KeyedVectors | None
+    lexicon: Lexicon | None  # Of the user's SentencePiece model.
 
     @property
     def ranks(self) -> Ranks:
@@ -67,8 +76,17 @@ def settings_among(options: RunOptions) -> dict[str, Any]:
 
 
 @contextmanager
-def start_job(options: RunOptions, kind: str, *texts: Any) -> Iterator[Job]:
-    """Check the options and claim the files, before any work, to train a model of some kind."""
+def start_job(
+    options: RunOptions, kind: str, *texts: Any, kept: Iterable[PathLike] = ()
+) -> Iterator[Job]:
+    """Check the options and claim the files, before any work, to train a model of some kind.
+
+    No output may replace a text, or one of the files in `kept`.
+    """
+    vectors, pieces = options.get("word_vectors"), options.get("sentencepiece")
+    for name in "tokenizer", "max_vocab":
+        if pieces is not None and options.get(name) is not None:
+            raise InputError(f"{name} has no effect with sentencepiece, which has its own tokens")
     distributed = options.get("distributed", False)
     ranks = ranks_for(distributed)
     workers, backend = ranks.workers(options.get("workers")), ranks.backend(options.get("backend"))
@@ -81,7 +99,7 @@ def start_job(options: RunOptions, kind: str, *texts: Any) -> Iterator[Job]:
         output_kinds=[kind],
         log=options.get("log"),
         curve=curve,
-        inputs=inputs_behind(*texts),
+        inputs=[*inputs_behind(*texts, vectors, pieces), *kept],
         resume=options.get("resume", False),
         overwrite=options.get("overwrite", False),
         checkpoint_minutes=options.get("checkpoint_minutes", 1.0),
@@ -97,4 +115,6 @@ def start_job(options: RunOptions, kind: str, *texts: Any) -> Iterator[Job]:
             backend=backend,
             watch=watch,
             distributed=distributed,
+            word_vectors=None if vectors is None else load_vectors(vectors),
+            lexicon=None if pieces is None else SentencePieces.read(pieces),
         )

@@ -11,6 +11,7 @@ from xpnlp.nn import Parameters, Shape
 from xpnlp.nn.cells import CELLS
 from xpnlp.nn.dropout import MAX_RATE
 from xpnlp.ops.context import PRECISIONS
+from xpnlp.text import byte_pairs, sentence_piece
 from xpnlp.text.lexicon import TOKENIZERS
 from xpnlp.textmodel.fields import check_fields, flag, one_of, real, whole
 from xpnlp.textmodel.job import RunOptions
@@ -41,6 +42,7 @@ class RecipeOptions(RunOptions, total=False):
     tokenizer: str | None
     max_vocab: int | None
     epochs: int | None
+    accumulate: int | None
     optimizer: str | None
     lr: float | None
     beta2: float | None
@@ -51,6 +53,7 @@ class RecipeOptions(RunOptions, total=False):
     average_last: float | None
     patience: int | None
     validate_every: int | None
+    valid_tokens: int | None
     precision: str | None
     seed: int | None
     heads: int | None
@@ -73,9 +76,10 @@ class Recipe:
     hidden_size: int = whole(100, 1, MAX_SIZE)
     tied: bool = flag(False)
     dropout: float = real(0.0, 0, MAX_RATE)
-    tokenizer: str = one_of("auto", TOKENIZERS)
+    tokenizer: str = one_of("auto", [*TOKENIZERS, sentence_piece.NAME, byte_pairs.NAME])
     max_vocab: int | None = whole(None, 3, MAX_VOCAB)
     epochs: int = whole(1, 1)
+    accumulate: int = whole(1, 1, MAX_SIZE)  # Batches in a step.
     optimizer: str = one_of("adamw", ["sgd", "adagrad", "adam", "adamw"])
     lr: float = real(0.001, 1e-12)
     beta2: float = real(0.999, 0, 0.999999)
@@ -86,6 +90,7 @@ class Recipe:
     average_last: float = real(0.0, 0, 1)
     patience: int | None = whole(None, 1)
     validate_every: int | None = whole(None, 1)
+    valid_tokens: int | None = whole(None, 1)  # Validation reads no more of its text.
     precision: str = one_of("float32", PRECISIONS)
     seed: int = whole(1, 0)
     # Of a Transformer:
