@@ -114,3 +114,22 @@ def test_a_bad_path_fails_before_training(option, tmp_path, monkeypatch):
 def test_validation_and_measure_together_are_refused():
     with pytest.raises(InputError, match="not both"):
         make().fit(BATCHES, BATCHES, measure=lambda: {"loss": 0})
+
+
+@pytest.mark.parametrize("micro_batches", [3, 11])  # Uneven parts, and more parts than samples.
+def test_micro_batches_add_up_to_the_whole_batch(micro_batches):
+    results = []
+    for parts in 1, micro_batches:
+        trainer = make(micro_batches=parts, epochs=2)
+        trainer.model.network.layers[2].rate = 0
+        record = trainer.fit(BATCHES, BATCHES)[-1]
+        results.append([*trainer.parameters.data, record["loss"], record["valid_loss"]])
+    np.testing.assert_allclose(*results, atol=1e-5)
+
+
+def test_first_weights_that_validate_best_are_kept():
+    trainer, losses = make(epochs=2, validate_first=True), iter([1, 3, 2])
+    first = trainer.parameters.data.copy()
+    history = trainer.fit(BATCHES, measure=lambda: {"loss": next(losses)})
+    assert [(r["step"], "loss" in r) for r in history] == [(0, False), (7, True), (14, True)]
+    assert (trainer.parameters.data == first).all()

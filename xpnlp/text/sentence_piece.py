@@ -35,8 +35,8 @@ class SentencePieces(Lexicon):
         own_ids = range(len(processor))
         kept = [n for n in own_ids if not (processor.is_control(n) or processor.is_unknown(n))]
         self._new_ids = {own_id: id_ for id_, own_id in enumerate(kept, len(SPECIALS))}
-        self._pieces = [*SPECIALS, *processor.id_to_piece(kept)]
-        super().__init__(NAME, [piece.replace(SPACE_MARK, " ") for piece in self._pieces])
+        self.pieces = [*SPECIALS, *processor.id_to_piece(kept)]
+        super().__init__(NAME, [piece.replace(SPACE_MARK, " ") for piece in self.pieces])
         self.space_comes_last = processor.normalize("a").endswith(SPACE_MARK)
 
     @classmethod
@@ -64,5 +64,5 @@ class SentencePieces(Lexicon):
 
     def spell(self, ids: Sequence[int]) -> str:
         """Return the text of ids, without broken or control characters."""
-        text = self.processor.decode_pieces([_ANCHOR, *(self._pieces[id_] for id_ in ids)])
+        text = self.processor.decode_pieces([_ANCHOR, *(self.pieces[id_] for id_ in ids)])
         return NOT_SPACED_TEXT.sub("", text[len(_ANCHOR) :])

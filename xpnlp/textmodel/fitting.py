@@ -55,7 +55,7 @@ def untrained(cls: type[Model], settings: Any, lexicon: Lexicon, job: Job, token
     remedy = "lower hidden_size, embedding_size, layers, max_vocab or the size of a batch"
     require_room(settings, cls._count_weights(settings, lexicon), tokens, job, remedy)
     model = cls(replace(settings, tokenizer=lexicon.tokenizer), lexicon, job.backend, job.workers)
-    model.fingerprints[ORIGIN] = "random weights"
+    model._fingerprints[ORIGIN] = "random weights"
     return model
 
 
@@ -74,7 +74,7 @@ def prepare_new(model: TextModel, job: Job, *texts: HostArray) -> None:
             warn_of_unknowns(unknown, len(ids), "the training text")  # Its loss would look good.
     if job.word_vectors is not None:
         started = start_embeddings(model.network, model.lexicon, job.word_vectors, texts)
-        model.fingerprints[ORIGIN] = f"word vectors with checksum {started.checksum}"
+        model._fingerprints[ORIGIN] = f"word vectors with checksum {started.checksum}"
         job.say("read", started.note)
 
 
@@ -89,7 +89,7 @@ def fit(
 ) -> Model:
     """Train, keeping the best model so far in a file. Returns the trained model."""
     settings, files, output = model.settings, job.files, job.files.output
-    model.fingerprints |= task.fingerprints
+    model._fingerprints |= task.fingerprints
     was_finished = _state_of_own_output(model, job)
     if was_finished and not files.resumes:
         job.say("finished", f"{job.output} is already fully trained; {_more_epochs(job)}")
@@ -135,7 +135,7 @@ def fit(
 
 
 def _identity(model: TextModel) -> Identity:
-    return asdict(model.settings) | model.fingerprints
+    return asdict(model.settings) | model._fingerprints
 
 
 def _state_of_own_output(model: TextModel, job: Job) -> bool | None:

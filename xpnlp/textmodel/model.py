@@ -28,6 +28,7 @@ class TextModel:
 
     KIND: ClassVar[str]
     SETTINGS: ClassVar[type[Recipe]]
+    paths: frozenset[Path] = frozenset()  # Where it has been read or written.
 
     def __init__(
         self,
@@ -44,8 +45,7 @@ class TextModel:
         self.history: list[Record] = []
         self.is_finished = False
         self.saved_at: PathLike | None = None  # Where training last wrote it.
-        self.fingerprints: dict[str, str] = {}  # Of what it was trained on, and from.
-        self.paths: frozenset[Path] = frozenset()  # Where it has been read or written.
+        self._fingerprints: dict[str, str] = {}  # Of what it was trained on, and from.
         vars(self)["train"] = _refuse_to_train  # Python would let a model call its class's method.
 
     @property
@@ -63,7 +63,7 @@ class TextModel:
         weights = {_WEIGHT + name: array for name, array in self.parameters.by_name().items()}
         # Without the times, a seed fixes every byte of the file.
         history = [{k: x for k, x in record.items() if k != "seconds"} for record in self.history]
-        facts = {"history": history, "is_finished": self.is_finished, "data": self.fingerprints}
+        facts = {"history": history, "is_finished": self.is_finished, "data": self._fingerprints}
         settings = {"model": asdict(self.settings), **facts}
         storage.save(path, storage.Saved(self.KIND, settings, weights | self.lexicon.to_tensors()))
         self.paths |= {Path(path).resolve()}
@@ -84,7 +84,7 @@ class TextModel:
             raise storage.damaged(path, f"it has {held:,} weights, but settings for {wanted:,}")
         model = cls._with_weights(settings, lexicon, weights, backend, workers)
         model.history, model.is_finished = saved["history"], saved["is_finished"]
-        model.fingerprints, model.paths = saved["data"], frozenset([Path(path).resolve()])
+        model._fingerprints, model.paths = saved["data"], frozenset([Path(path).resolve()])
         return model
 
     @classmethod

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Collection
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from xpnlp.backend import HostArray
@@ -33,7 +33,7 @@ def defaults(start: Recipe, tokens: int, batch_tokens: float, chosen: Options) -
     lr = 0.002 * min(128 / width, 1) ** 1.6
     epochs = chosen.get("epochs") or round(clamp(4e6 / tokens, 1, clamp(2048 / width, 3, 10)))
     steps = tokens / (batch_tokens * (chosen.get("accumulate") or 1))
-    return vars(start) | {
+    return asdict(start) | {
         "epochs": epochs,
         "accumulate": 1,
         "dropout": max(start.dropout, 0.1),
@@ -55,7 +55,7 @@ def defaults(start: Recipe, tokens: int, batch_tokens: float, chosen: Options) -
 def changes_among(options: RunOptions, start: TextModel, adjustable: Collection[str]) -> Options:
     """Return the settings that are given, refusing any that a trained model has fixed."""
     for name, value in options.items():
-        is_fixed = name in vars(start.settings) and name not in {*_ADJUSTABLE, *adjustable}
+        is_fixed = hasattr(start.settings, name) and name not in {*_ADJUSTABLE, *adjustable}
         if value is not None and (is_fixed or name in _ONLY_FOR_NEW):
             raise InputError(
                 f"{name} cannot be set in fine-tuning, which keeps the model's architecture, "
@@ -75,7 +75,7 @@ def start_tuning(start: TextModel, options: RunOptions, *texts: Any) -> Abstract
 
 def check_known(start: TextModel, *texts: HostArray) -> None:
     """Warn of tokens that a model lacks in each text, and refuse a text that is mostly those."""
-    if start.fingerprints.get(fitting.TEXT) == fitting.fingerprint(texts):
+    if start._fingerprints.get(fitting.TEXT) == fitting.fingerprint(texts):
         return  # Its vocabulary was chosen for this very text.
     for ids in texts:
         unknown = fitting.count_unknown(start.lexicon, ids)
@@ -100,7 +100,7 @@ def copy_of(start: Model, settings: Any, job: Job, batch_tokens: int, valid_toke
         settings = replace(settings, valid_tokens=_affordable(valid_tokens, count, job))
     weights = start.parameters.by_name()
     model = start._with_weights(settings, start.lexicon, weights, job.backend, job.workers)
-    model.fingerprints[fitting.ORIGIN] = f"a model with checksum {checksum(*weights.values())}"
+    model._fingerprints[fitting.ORIGIN] = f"a model with checksum {checksum(*weights.values())}"
     return model
 
 

@@ -2,27 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass
 from math import inf, isfinite
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from xpnlp import ops
 from xpnlp.backend import Array, to_host
-from xpnlp.checks import checked_number
 from xpnlp.errors import DivergenceError, InputError
-from xpnlp.io.files import PathLike
 from xpnlp.nn import Layer
 from xpnlp.nn.graphs import ModelGraphs
 from xpnlp.nn.layer import Rng
-from xpnlp.optim import Average, Optimizer, Schedule
+from xpnlp.optim import Average, Optimizer
 from xpnlp.runtime.checkpoint import Identity, Position
 from xpnlp.runtime.display import watching
-from xpnlp.runtime.progress import Progress, Watcher
+from xpnlp.runtime.progress import Progress
 from xpnlp.runtime.ranks import ranks_for
 from xpnlp.runtime.run_files import RunFiles
-from xpnlp.train.batches import Batch, Batches, Split, split_rows
+from xpnlp.train.batches import Batch, Batches
+from xpnlp.train.options import TrainerOptions
 from xpnlp.train.reports import Record, Reports, describe
 from xpnlp.train.steps import Steps
 
@@ -35,44 +34,14 @@ _BATCH_ORDER, _FIRST_RANK_NOISE = 0, 1  # What a stream of random numbers is for
 
 
 @dataclass
-class Trainer:
+class Trainer(TrainerOptions):
     """Trains a layer whose output is its loss. docs/training.md describes the arguments."""
 
     model: Layer
     optimizer: Optimizer
-    _: KW_ONLY
-    epochs: int = 1
-    schedule: Schedule = field(default_factory=Schedule)
-    seed: int = 1
-    patience: int | None = None
-    validate_every: int | None = None
-    validate_first: bool = False
-    micro_batches: int = 1
-    average_last: float = 0.0
-    max_minutes: float | None = None
-    fit_to_time: bool = False
-    checkpoint: PathLike | None = None
-    checkpoint_minutes: float = 1.0
-    identity: dict[str, Any] = field(default_factory=dict)
-    log: PathLike | None = None
-    curve: PathLike | None = None
-    overwrite: bool = False
-    workers: int | None = None
-    precision: str = "float32"
-    progress: Watcher | bool | None = None
-    unit: str = "samples"
-    on_best: Callable[[], None] | None = None
-    distributed: bool = False
-    split: Split = split_rows
 
     def __post_init__(self) -> None:
-        self.epochs = checked_number("epochs", self.epochs, int, 1, inf)
-        self.seed = checked_number("seed", self.seed, int, 0, inf)
-        self.micro_batches = checked_number("micro_batches", self.micro_batches, int, 1, inf)
-        checked_number("average_last", self.average_last, float, 0, 1)
-        for name, low in {"patience": 1, "validate_every": 1, "max_minutes": 1e-6}.items():
-            if getattr(self, name) is not None:
-                checked_number(name, getattr(self, name), type(low), low, inf)
+        super().__post_init__()
         self.parameters = self.optimizer.parameters
         self.ranks = ranks_for(self.distributed)
         self.workers = self.ranks.workers(self.workers)
