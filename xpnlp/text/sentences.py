@@ -1,0 +1,172 @@
+"""Cutting a line into sentences and joining them again, without being told the language.
+
+Each rule looks only a few words to either side of a stop, so the time is linear.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import regex
+
+from xpnlp.text.scripts import SPACED_LETTER
+
+
+def _pattern(source: str) -> regex.Pattern:
+    return regex.compile(source, regex.V1)
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Abbreviations of English and German. Training learns those of other languages.
+_NEVER_LAST = _words(
+    "mr mrs ms messrs dr prof rev hon gen col lt sgt capt gov sen rep pres mt vs cf e.g i.e viz "
+    "hr hrn fr bzw z.b d.h vgl sog inkl ggf evtl zzgl"
+)
+_SOMETIMES_LAST = _words(
+    "etc inc ltd co corp bros jr sr st ave blvd rd dept univ approx al feb aug sep sept oct nov "
+    "dec usw ca bspw mio mrd geb chr jh str dipl ing"
+)
+_BEFORE_NUMBERS = _words("no nos nr fig figs vol pp ch sec eq art abs abb tel jan mar apr jun jul")
+# After an abbreviation, a capital shows a new sentence only in a word that is no name.
+_STARTERS = _words(
+    "A An The This That These Those There I You He She It We They My Your His Her Its Our Their "
+    "What Who Where When Why How And But So Then However If In On At As After Do Is Are Please "
+    "Der Die Das Ein Eine Ich Du Er Sie Es Wir Und Aber Dann Danach"
+)
+# German writes an ordinal with a full stop, and the noun after it with a capital.
+_BEFORE_ORDINALS = _pattern(
+    r"(?i)[aiu]m|ins|ans|vom|beim|zu[mr]|ab|bis|seit|d(?:e[mnrs]|ie|as)|"
+    r"(?:[dkms]?ein|ihr|unser|jed|dies)(?:e[mnrs]?)?"
+)
+_AFTER_ORDINALS = _words(
+    "Januar Februar März April Mai Juni Juli August September Oktober November Dezember "
+    "Jahrhundert Jahrhunderts Geburtstag Platz Stock Klasse Auflage"
+)
+
+_REACH = 40  # Characters that a rule sees on each side.
+_STOP, _WIDE_STOP = r"[\p{Sentence_Terminal}…]", "[。｡！？]"
+_CJK = r"[\p{Han}\p{Hiragana}\p{Katakana}ー]"
+_BRACKET = "[()（）《》]"
+_ASIDE = rf"[(（《][^{_BRACKET}]{{0,80}}+(?<![.。])[)）》]"
+_URL_TO_QUERY = rf"://[^ ，{_WIDE_STOP}]{{0,200}}[?!](?=\w)"
+_STOPS = _pattern(rf"(?:{_ASIDE}|{_URL_TO_QUERY})(*SKIP)(*FAIL)|{_STOP}(?: ?{_STOP})*+")
+
+# Some marks always close. Others do if they touch the stop, or stand alone in tokenized text.
+_CLOSERS = r"""(?:[”’」』）】)\]]|(?:["'“‘«»*_]++| [”’」』）】)\]»])(?= |$))*+"""
+_STRAIGHT_QUOTE = _pattern('"|&quot;')
+_CLOSING = _pattern(_CLOSERS)
+_CLOSING_A_QUOTE = _pattern(f'{_CLOSERS}(?:"| ?(?:"|&quot;)(?= |$))?{_CLOSERS}')
+_FINAL_STOP = _pattern(rf"{_STOP}(?:\W|&quot;)*$")
+_UNSPACED_END = _pattern(rf"(?:[^ ]{_WIDE_STOP}|{_CJK}[.!?])[^\w ]*$")
+
+_GOES_ON = _pattern(rf" ?(?:[,;:，、；：]|{_STOP})")
+_SPEECH_TAG = _pattern(
+    r"と|って|\w{1,12}[说說问問道答喊叫][。，]| \w+ (?:said|asked|replied|shouted|cried)\b"
+)
+_AFTER_CJK = _pattern(f"(?<={_CJK})[!?]")
+_HAS_WIDE_STOP = _pattern(_WIDE_STOP)
+_LAST_WORDS = _pattern(rf"(?r)(?:(\w+) )?([{SPACED_LETTER}.'’]*) ?$")
+_NEXT_WORD = _pattern(r"\w+(?:\.|://)?")
+_INITIALS = _pattern(r"\p{LC}|\p{LC}{1,2}(?:\.\p{LC}{1,2})+")
+_NUMERAL = _pattern(r"\d{1,3}(?:\.\d{1,2})*|[IVX]{2,}")
+_DOTTED_WORD = _pattern(r"(\p{L}++)(\. (?=\w))?")
+_LONGEST_ABBREVIATION = 6
+
+
+class _Style(NamedTuple):
+    """What holds for a whole line."""
+
+    has_capitals: bool
+    is_tokenized: bool  # Its full stops stand alone, so one that touches a word is part of it.
+    abbreviations: Collection[str]
+
+
+def split_sentences(line: str, abbreviations: Collection[str] = ()) -> list[str]:
+    """Return the sentences of a line that has single spaces and none at its ends.
+
+    `abbreviations` adds to the usual ones. They are in lower case, without their last full stop.
+    """
+    style = _Style(line != line.lower(), " . " in line or line.endswith(" ."), abbreviations)
+    sentences, start, quotes, counted = [], 0, 0, 0
+    for stop in _STOPS.finditer(line):
+        quotes += len(_STRAIGHT_QUOTE.findall(line, counted, stop.end()))
+        counted = stop.end()
+        end = (_CLOSING_A_QUOTE if quotes % 2 else _CLOSING).match(line, stop.end()).end()
+        if start < stop.start() and end < len(line):
+            before = line[max(start, stop.start() - _REACH) : stop.start()].lstrip()
+            if before and _is_end(
+                before, stop[0], end > stop.end(), line[end : end + _REACH], style
+            ):
+                sentences.append(line[start:end].lstrip())
+                start = end
+    return [*sentences, line[start:].lstrip()] if line else []
+
+
+def _is_end(before: str, stop: str, is_closed: bool, after: str, style: _Style) -> bool:
+    """Whether a stop ends its sentence. `is_closed` says that quotes or brackets follow it."""
+    if _GOES_ON.match(after) or (is_closed and stop != "." and _SPEECH_TAG.match(after)):
+        return False
+    if _HAS_WIDE_STOP.search(stop) or _AFTER_CJK.match(before[-1] + stop, pos=1):
+        return True
+    if not after.startswith(" "):  # As in a decimal or an address.
+        return False
+    previous, word = _LAST_WORDS.search(before).groups("")
+    if stop == "." and before.endswith(" "):
+        return word.lower() not in _NEVER_LAST
+    following = next_word[0] if (next_word := _NEXT_WORD.search(after)) else ""
+    if following[:1].islower() and not following.endswith("://"):
+        is_pause = ".." in stop.replace(" ", "") or "…" in stop
+        is_doubtful = style.is_tokenized if stop == "." else (is_closed or is_pause)
+        if style.has_capitals or is_doubtful:
+            return False
+    if stop != "." or is_closed:
+        return True
+    if _NUMERAL.fullmatch(word):
+        return word != before and not _is_ordinal(previous, following)
+    return not _is_abbreviation(word.lower(), following, style.abbreviations)
+
+
+def _is_ordinal(previous: str, following: str) -> bool:
+    if following.rstrip(".") in _AFTER_ORDINALS or _BEFORE_ORDINALS.fullmatch(previous):
+        return following not in _STARTERS
+    return following[:1].isdigit() or following[:1].islower()
+
+
+def _is_abbreviation(word: str, following: str, others: Collection[str]) -> bool:
+    """Whether the full stop after a word only shortens it."""
+    if word in _NEVER_LAST:
+        return True
+    if following[:1].isdigit() and (word in _BEFORE_NUMBERS or word.endswith("str")):
+        return True
+    is_short = word in _SOMETIMES_LAST or word in others or bool(_INITIALS.fullmatch(word))
+    return is_short and following not in _STARTERS
+
+
+def join_sentences(first: str, second: str) -> str:
+    """Return two texts as one: with a space, except after a sentence of Chinese or Japanese."""
+    return first + second if _UNSPACED_END.search(first[-_REACH:]) else f"{first} {second}"
+
+
+def ends_with_stop(line: str) -> bool:
+    """Whether a line ends as a sentence does, in any script."""
+    return bool(_FINAL_STOP.search(line[-_REACH:]))
+
+
+def learn_abbreviations(lines: Iterable[str]) -> set[str]:
+    """Return the short words that nearly always have a full stop, with more of the line after it.
+
+    The lines should be single sentences.
+    """
+    seen: Counter[str] = Counter()
+    dotted: Counter[str] = Counter()
+    for word, stop in _DOTTED_WORD.findall("\n".join(lines).lower()):
+        seen[word] += 1
+        dotted[word] += bool(stop)
+    return {
+        word
+        for word, count in dotted.items()
+        if count >= max(0.8 * seen[word], 2) and len(word) <= _LONGEST_ABBREVIATION
+    }
