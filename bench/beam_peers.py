@@ -1,5 +1,6 @@
 """Beam search with a trained Transformer's weights, in PyTorch and in CTranslate2."""
 
+import json
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -7,7 +8,6 @@ from typing import Any, TypeAlias
 from unittest.mock import patch
 
 from xpnlp import Seq2Seq
-from xpnlp.nn.transformer import positional_encoding
 
 Translate: TypeAlias = Callable[[list[str]], list[str]]
 
@@ -78,53 +78,21 @@ def in_torch(model: Seq2Seq, device: str) -> Translate:
     return translate
 
 
-def in_ctranslate2(model: Seq2Seq, folder: Path) -> Translate:
+def in_ctranslate2(model: Seq2Seq, folder: Path, compute_type: str = "float32") -> Translate:
+    """The exported model, with xpnlp's own tokenizer."""
     import ctranslate2
 
-    settings, weights = model.settings, model.parameters.by_name()
-    spec = ctranslate2.specs.TransformerSpec.from_config(settings.layers, settings.heads)
-
-    def fill_linear(part: Any, name: str) -> None:
-        part.weight, part.bias = weights[f"{name}.weight"].T.copy(), weights[f"{name}.bias"]
-
-    def fill_norm(part: Any, name: str) -> None:
-        part.gamma, part.beta = weights[f"{name}.gain"], weights[f"{name}.bias"]
-
-    def fill_branch(part: Any, linears: list[Any], name: str, names: list[str]) -> None:
-        fill_norm(part.layer_norm, f"{name}.norm")
-        for linear, own_name in zip(linears, names, strict=True):
-            fill_linear(linear, f"{name}.inner.{own_name}")
-
-    embedding = weights["embedding.embedding.weight"]
-    spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = embedding
-    spec.decoder.projection.weight = embedding
-    spec.decoder.projection.bias = weights["output.affine.bias"]
-    for side, stack in ("encoder", spec.encoder), ("decoder", spec.decoder):
-        stack.position_encodings.encodings = positional_encoding(1100, settings.embedding_size)
-        fill_norm(stack.layer_norm, f"{side}.norm.layers.0")
-        for depth, layer in enumerate(stack.layer):
-            name, own, feed = f"{side}.blocks.{depth}", layer.self_attention, layer.ffn
-            fill_branch(own, own.linear, f"{name}.own", ["to_qkv", "merge"])
-            fill_branch(
-                feed, [feed.linear_0, feed.linear_1], f"{name}.feed", ["layers.0", "layers.2"]
-            )
-            if side == "decoder":
-                cross = layer.attention
-                fill_branch(cross, cross.linear, f"{name}.cross", ["to_q", "to_kv", "merge"])
-    tokens = ["</s>", "<unk>", *map(str, range(2, len(model.lexicon)))]
-    spec.register_source_vocabulary(tokens)
-    spec.register_target_vocabulary(tokens)
-    spec.config.bos_token = spec.config.decoder_start_token = "</s>"
-    spec.validate()
-    spec.optimize(quantization="float32")
-    spec.save(str(folder))
+    model.export(folder)
     # One single-threaded worker for each core is its fastest way through many sentences.
-    translator = ctranslate2.Translator(str(folder), inter_threads=model.workers, intra_threads=1)
-    id_of = {token: id_ for id_, token in enumerate(tokens)}
+    translator = ctranslate2.Translator(
+        str(folder), compute_type=compute_type, inter_threads=model.workers, intra_threads=1
+    )
+    tokens = json.loads((folder / "shared_vocabulary.json").read_text("utf-8"))
+    id_of, beam = {token: id_ for id_, token in enumerate(tokens)}, model.settings.beam
 
     def translate(lines: list[str]) -> list[str]:
-        sources = [[tokens[id_] for id_ in (*model.lexicon.encode(line), 0)] for line in lines]
-        results = translator.translate_batch(sources, max_batch_size=32, beam_size=settings.beam)
+        sources = [[tokens[id_] for id_ in model.lexicon.encode(line)] for line in lines]
+        results = translator.translate_batch(sources, max_batch_size=32, beam_size=beam)
         return [model.lexicon.decode([id_of[t] for t in r.hypotheses[0]]) for r in results]
 
     return translate

@@ -34,7 +34,15 @@ def dates(tmp_path_factory: pytest.TempPathFactory) -> tuple[Path, list[str]]:
     return saved, [line.split("\t")[0] for line in read_lines(pairs, "utf-8")]
 
 
-@pytest.mark.parametrize("runner", ["numpy", "cupy", "torch", "torch-gpu", "ctranslate2"])
+_RUNNERS = {
+    "float32": ["numpy", "cupy", "torch", "torch-gpu", "ctranslate2"],
+    "int8": ["ctranslate2"],
+}
+
+
+@pytest.mark.parametrize(
+    ("weights", "runner"), [(weights, each) for weights in _RUNNERS for each in _RUNNERS[weights]]
+)
 @pytest.mark.parametrize("count", [1, 1000])
 def test_beam(
     case: Case,
@@ -42,20 +50,24 @@ def test_beam(
     workers: int,
     tmp_path: Path,
     count: int,
+    weights: str,
     runner: str,
 ) -> None:
     is_ours = runner in ("numpy", "cupy")
-    case.start("beam search" + ", one sentence" * (count == 1), runner)
+    name = "beam search" if weights == "float32" else f"beam search in {weights}"
+    case.start(f"{name}, one sentence" if count == 1 else name, runner)
     saved, lines = request.getfixturevalue("translator")
     model = Seq2Seq.load(saved, runner if is_ours else "numpy", workers)
+    model.settings.split_sentences = False  # As CTranslate2 does not.
     if runner == "ctranslate2":
-        translate = beam_peers.in_ctranslate2(model, tmp_path)
+        translate = beam_peers.in_ctranslate2(model, tmp_path, weights)
     elif not is_ours:
         translate = beam_peers.in_torch(model, "cuda" if runner.endswith("-gpu") else "cpu")
     else:
         translate = model.translate
-    # The peer must really be running the same model.
-    assert sum(map(str.__eq__, translate(lines[:100]), model.translate(lines[:100]))) >= 80
+    # The peer must really be running the same model. Rounding to int8 changes some close calls.
+    same = sum(map(str.__eq__, translate(lines[:100]), model.translate(lines[:100])))
+    assert same >= (80 if weights == "float32" else 60)
     case.time(lambda: translate(lines[:count]), rounds=3 if count > 1 else 50)
 
 

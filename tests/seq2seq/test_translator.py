@@ -1,9 +1,11 @@
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import log_softmax
 
 from tests.helpers import spelling_pairs
 from xpnlp import Seq2Seq, get_namespace
@@ -99,6 +101,50 @@ def test_unknown_words_and_long_lines_are_reported(model):
         model.translate(["one", "one " * 1025])
 
 
+def test_scores_are_those_of_decoding_step_by_step(model):
+    sources, targets = zip(*PAIRS[:5], ("one", ""), ("", "一"), ("two", "六 六 六"), strict=True)
+    per_token = model.score(sources, targets, per_token=True)
+    for source, target, tokens in zip(sources, targets, per_token, strict=True):
+        state, expected = model.network.start(RaggedIds.of([model.lexicon.encode(source)])), []
+        for last, wanted in pairwise([0, *model.lexicon.encode(target), 0]):
+            [scores], state = model.network.step(np.array([last]), state)
+            expected.append(log_softmax(scores)[wanted])
+        assert [token for token, _ in tokens] == [*target.split(), "<eos>"]
+        np.testing.assert_allclose([log_p for _, log_p in tokens], expected, atol=1e-4)
+        assert model.score(source, target) == pytest.approx(sum(expected), abs=1e-3)
+
+
+def test_scores_refuse_uneven_sides_and_pass_over_a_long_pair(model):
+    with pytest.raises(InputError, match="not aligned"):
+        model.score(["one", "two"], ["一"])
+    with pytest.raises(InputError, match="two strings"):
+        model.score("one", ["一"])
+    with pytest.warns(UserWarning, match="the first on line 1"):
+        long, short = model.score(["one " * 1025, "one"], ["一", "一"])
+    assert np.isnan(long) and short == model.score("one", "一")
+
+
+@pytest.mark.parametrize("penalty", [0, 1])
+def test_n_best_lists_are_distinct_and_agree_with_scores(model, penalty):
+    sources = [source for source, _ in PAIRS[:8]]
+    lists = model.translate(sources, n_best=3, length_penalty=penalty)
+    assert [best[0].text for best in lists] == model.translate(sources, length_penalty=penalty)
+    for source, best in zip(sources, lists, strict=True):
+        texts, scores, log_ps = zip(*best, strict=True)
+        assert len(set(texts)) == 3 and list(scores) == sorted(scores, reverse=True)
+        assert log_ps == pytest.approx(model.score([source] * 3, texts), abs=1e-4)
+        lengths = np.array([len(text.split()) + 1 for text in texts])
+        assert scores == pytest.approx(log_ps / lengths**penalty, abs=1e-4)
+
+
+def test_n_best_widens_the_beam_and_options_are_checked(model):
+    assert len(model.translate("one two", n_best=7, beam=1)) == 7
+    with pytest.raises(InputError, match="n_best is 0"):
+        model.translate("one", n_best=0)
+    with pytest.raises(InputError, match="no option layers"):
+        model.translate("one", layers=3)
+
+
 def test_attention_points_at_the_word_being_translated(model, tmp_path):
     alignment = model.attention("two five one four")
     assert (alignment.source[:2], alignment.translation) == (["two", "five"], "二 五 一 四")
@@ -123,7 +169,9 @@ def test_eight_layers_with_residual_connections_train():
 
 def test_a_saved_model_is_the_same_on_either_backend(model, backend, tmp_path):
     model.save(tmp_path / "model")
-    assert Seq2Seq.load(tmp_path / "model", backend).translate("two one", beam=2) == "二 一"
+    loaded, pairs = Seq2Seq.load(tmp_path / "model", backend), (["two one", "six"], ["二 一", "五"])
+    assert loaded.translate("two one", beam=2) == "二 一"
+    assert loaded.score(*pairs) == pytest.approx(model.score(*pairs), abs=1e-3)
 
 
 @pytest.mark.parametrize("name", ["translator-lstm-v1", "translator-transformer-v1"])

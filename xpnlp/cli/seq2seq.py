@@ -1,4 +1,4 @@
-"""`xpnlp seq2seq train`, `translate`, `eval` and `attention`."""
+"""`xpnlp seq2seq train`, `translate`, `score`, `eval`, `attention` and `export`."""
 
 import sys
 from typing import Annotated
@@ -13,7 +13,7 @@ from xpnlp.cli.options import (
     Overwrite,
     Workers,
 )
-from xpnlp.cli.output import Json, print_columns, print_json, print_text
+from xpnlp.cli.output import Json, PerToken, print_columns, print_json, print_scores, print_text
 from xpnlp.cli.train_seq2seq import Column, Source, Target
 from xpnlp.errors import printable
 
@@ -23,14 +23,26 @@ app.command()(train_seq2seq.train)
 Model = Annotated[str, Argument(help="A file from `seq2seq train`.")]
 Beam = Annotated[int | None, Option(help="Hypotheses to keep; 1 is greedy. [default: the model's]")]
 LengthPenalty = Annotated[float | None, Option(help="Scores are divided by length to this power.")]
+Split = Annotated[
+    bool | None, Option(help="Translate each sentence of a line alone. [default: the model's]")
+]
+Copy = Annotated[
+    bool | None, Option(help="Copy a number, a rule, a URL and the like. [default: the model's]")
+]
 
 
 @app.command()
 def translate(
     model: Model,
-    file: Annotated[str, Argument(help="One sentence on each line; - is standard input.")] = "-",
+    file: Annotated[str, Argument(help="The text; - is standard input.")] = "-",
     beam: Beam = None,
     length_penalty: LengthPenalty = None,
+    n_best: Annotated[
+        int | None,
+        Option(help="Write so many for each line: its number, score, log-probability and text."),
+    ] = None,
+    split_sentences: Split = None,
+    copy_untranslatable: Copy = None,
     batch_size: Annotated[int | None, Option(help="Lines to read before answering.")] = None,
     workers: Workers = -1,
     encoding: Encoding = "utf-8",
@@ -43,26 +55,61 @@ def translate(
     """Write one line of translation for each line."""
     from xpnlp import Seq2Seq
     from xpnlp.runtime.display import announce_compiling
-    from xpnlp.seq2seq.model import LongLineError
     from xpnlp.seq2seq.pairs import read_lines
+    from xpnlp.seq2seq.translating import LongLineError
 
     if batch_size is None and file == "-" and sys.stdin.isatty():
         batch_size = 1
     translator = Seq2Seq.load(model, backend, workers)
-    sources = read_lines(file, encoding, column)
-    lines = translator.translate_lines(sources, beam, length_penalty, batch_size)
+    results = translator.translate_lines(
+        read_lines(file, encoding, column),
+        n_best=n_best,
+        beam=beam,
+        length_penalty=length_penalty,
+        split_sentences=split_sentences,
+        copy_untranslatable=copy_untranslatable,
+        batch_size=batch_size,
+    )
+    kept = []
     with announce_compiling():
-        if not json:
-            for line in lines:
-                print_text(line)
-            return
-        translations: list[str] = []
         try:
-            translations.extend(lines)
+            for number, result in enumerate(results, 1):
+                if json:
+                    kept.append([each._asdict() for each in result] if n_best else result)
+                elif n_best:
+                    for text, score, log_probability in result:
+                        print_text(f"{number}\t{score:.4f}\t{log_probability:.4f}\t{text}")
+                else:
+                    print_text(result)
         except LongLineError:  # It comes after the last line.
-            print_json(translations)
+            if json:
+                print_json(kept)
             raise
-    print_json(translations)
+    if json:
+        print_json(kept)
+
+
+@app.command()
+def score(
+    model: Model,
+    source: Source,
+    target: Target = None,
+    per_token: PerToken = False,
+    workers: Workers = -1,
+    encoding: Encoding = "utf-8",
+    column: Column = None,
+    backend: Backend = None,
+    json: Json = False,
+) -> None:
+    """Write the log-probability of each translation, given its source."""
+    from xpnlp import Seq2Seq
+    from xpnlp.runtime.display import announce_compiling
+    from xpnlp.seq2seq.pairs import read_pairs
+
+    translator = Seq2Seq.load(model, backend, workers)
+    pairs = read_pairs(source, target, encoding, column or None)
+    with announce_compiling():
+        print_scores(translator.iter_scores(pairs), per_token, json)
 
 
 @app.command("eval")
@@ -72,6 +119,8 @@ def evaluate(
     reference: Target = None,
     beam: Beam = None,
     length_penalty: LengthPenalty = None,
+    split_sentences: Split = None,
+    copy_untranslatable: Copy = None,
     bleu_tokenizer: Annotated[
         str, Option(help="sacrebleu's: 13a, zh, intl, char or none.")
     ] = "auto",
@@ -93,6 +142,8 @@ def evaluate(
         progress=True,
         beam=beam,
         length_penalty=length_penalty,
+        split_sentences=split_sentences,
+        copy_untranslatable=copy_untranslatable,
     )
     if json:
         print_json(result._asdict())
@@ -130,3 +181,15 @@ def attention(
         print_json({**alignment._asdict(), "weights": alignment.weights.tolist(), "output": output})
     else:
         print_text(f"{alignment.translation}\nSaved {printable(output)}")
+
+
+@app.command()
+def export(
+    model: Model,
+    folder: Annotated[str, Argument(help="The folder to write.")],
+    overwrite: Annotated[bool, Option("--overwrite", help="Write among other files.")] = False,
+) -> None:
+    """Write a Transformer translator as a folder that CTranslate2 loads."""
+    from xpnlp import Seq2Seq
+
+    Seq2Seq.load(model, "numpy").export(folder, overwrite=overwrite)

@@ -48,6 +48,15 @@ def train(
     max_vocab: shared.MaxVocab = None,
     sentencepiece: shared.SentencePiece = None,
     word_vectors: shared.WordVectors = None,
+    split_sentences: Annotated[
+        bool | None, Option(help="Have each sentence of a line translated alone.")
+    ] = None,
+    copy_untranslatable: Annotated[
+        bool | None, Option(help="Have a number, a rule, a URL and the like copied.")
+    ] = None,
+    abbreviations: Annotated[
+        str | None, Option(help="More words that end no sentence, as in 'Sra. Avda.'")
+    ] = None,
     architecture: shared.Architecture = None,
     layers: shared.Layers = None,
     embedding_size: shared.EmbeddingSize = None,

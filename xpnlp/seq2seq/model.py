@@ -3,9 +3,9 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
-from math import inf
-from typing import Self, TypedDict, Unpack, overload
+from functools import partial
+from math import fsum, inf
+from typing import Any, Self, Unpack, overload
 
 import numpy as np
 
@@ -13,41 +13,31 @@ from xpnlp import nn, ops
 from xpnlp.backend import Namespace, to_host
 from xpnlp.checks import checked_number
 from xpnlp.errors import InputError
+from xpnlp.io.files import PathLike
 from xpnlp.nn.graphs import ModelGraphs
 from xpnlp.nn.layer import Rng
 from xpnlp.runtime.display import watching
 from xpnlp.runtime.progress import Progress, Watcher
-from xpnlp.seq2seq import metrics, training
+from xpnlp.seq2seq import metrics, scoring, training, translating
 from xpnlp.seq2seq.corpus import MAX_TOKENS
+from xpnlp.seq2seq.documents import parts_of
+from xpnlp.seq2seq.export import export_ctranslate2
 from xpnlp.seq2seq.heat_map import Alignment
-from xpnlp.seq2seq.pairs import Pairs, read_pairs, whole_pairs
+from xpnlp.seq2seq.pairs import Pairs, paired, read_pairs, whole_pairs
 from xpnlp.seq2seq.ragged import RaggedIds, cut_by_tokens
 from xpnlp.seq2seq.recurrent import EncoderDecoder
-from xpnlp.seq2seq.settings import Settings, TrainOptions
+from xpnlp.seq2seq.scoring import TokenScores
+from xpnlp.seq2seq.settings import MAX_BEAM, SearchOptions, Settings, TrainOptions
 from xpnlp.seq2seq.transformer import Transformer
-from xpnlp.text.lexicon import END, UNKNOWN, warn_of_unknowns
-from xpnlp.text.running import Text, tidy
+from xpnlp.seq2seq.translating import CHUNK, Found, LongLineError, Translation
+from xpnlp.text.lexicon import END, UNKNOWN
+from xpnlp.text.running import Text
 from xpnlp.text.tables import Column
 from xpnlp.textmodel.beam import Hypothesis, beam_search
 from xpnlp.textmodel.model import TextModel
 
-_CHUNK = 2000  # Lines that are read ahead, and sorted by length.
 _SEARCH_TOKENS = 6000  # Source tokens times the beam, in one batch.
 _SPARE_TOKENS = 10
-
-
-class SearchOptions(TypedDict, total=False):
-    """The keywords of `translate`. None leaves one as the model has it."""
-
-    beam: int | None
-    length_penalty: float | None
-    batch_size: int | None
-
-
-class LongLineError(InputError):
-    """Some lines are too long to translate. All the others have been translated."""
-
-    translations: Sequence[str] = ()  # From `translate`: one for each line, blank for those.
 
 
 class Seq2Seq(TextModel):
@@ -97,55 +87,85 @@ class Seq2Seq(TextModel):
     @overload
     def translate(self, text: Iterable[str], **options: Unpack[SearchOptions]) -> list[str]: ...
 
+    @overload
+    def translate(  # type: ignore[overload-overlap]
+        self, text: str, *, n_best: int, **options: Unpack[SearchOptions]
+    ) -> list[Translation]: ...
+
+    @overload
+    def translate(
+        self, text: Iterable[str], *, n_best: int, **options: Unpack[SearchOptions]
+    ) -> list[list[Translation]]: ...
+
     def translate(
         self,
         text: str | Iterable[str],
         *,
-        beam: int | None = None,
-        length_penalty: float | None = None,
-        batch_size: int | None = None,
-    ) -> str | list[str]:
-        """Return a string for a string, line by line, and a list for lines."""
+        n_best: int | None = None,
+        **options: Unpack[SearchOptions],
+    ) -> Any:
+        """Return a string for a string, line by line, and a list for lines.
+
+        With `n_best`, a list of up to so many `Translation`s, best first, replaces each string.
+        """
         lines = text.split("\n") if isinstance(text, str) else text
-        translations: list[str] = []
+        results: list[Any] = []
         try:
-            translations.extend(self.translate_lines(lines, beam, length_penalty, batch_size))
+            results.extend(self.translate_lines(lines, n_best=n_best, **options))
         except LongLineError as error:
-            error.translations = translations
+            error.translations = results
             raise
-        return "\n".join(translations) if isinstance(text, str) else translations
+        if not isinstance(text, str):
+            return results
+        if n_best is None:
+            return "\n".join(results)
+        return translating.best_joined(results, n_best, "{}\n{}".format)
 
     def translate_lines(
-        self,
-        lines: Iterable[str],
-        beam: int | None = None,
-        length_penalty: float | None = None,
-        batch_size: int | None = None,
-    ) -> Iterator[str]:
-        """Yield one line for each line, as soon as `batch_size` lines have been read.
+        self, lines: Iterable[str], *, n_best: int | None = None, **options: Unpack[SearchOptions]
+    ) -> Iterator[Any]:
+        """Yield what `translate` gives for each line, as soon as `batch_size` lines have been read.
 
         A line that is too long gives a blank one, and an error after the last line.
         """
-        settings = self._search_settings(beam, length_penalty)
-        size = (
-            _CHUNK if batch_size is None else checked_number("batch_size", batch_size, int, 1, inf)
-        )
-        numbered, tokens, unknown, cut = enumerate(lines, 1), 0, 0, 0
-        too_long: dict[int, int] = {}  # The tokens of each such line.
-        while chunk := {
-            number: self._encode(number, line) for number, line in islice(numbered, size)
-        }:
-            too_long |= {number: len(ids) for number, ids in chunk.items() if len(ids) > MAX_TOKENS}
-            sources = {n: ids for n, ids in chunk.items() if ids and n not in too_long}
-            with ops.computing(self.workers):
-                found = dict(zip(sources, self._search([*sources.values()], settings), strict=True))
-            tokens += sum(map(len, sources.values()))
-            unknown += sum(ids.count(UNKNOWN) for ids in sources.values())
-            cut += sum(hypothesis.is_cut for hypothesis in found.values())
-            yield from (self.lexicon.decode(found[n].ids) if n in found else "" for n in chunk)
-        _warn(unknown, tokens, cut)
-        if too_long:
-            raise _long_line_error(too_long)
+        size, settings = options.get("batch_size"), self.settings.with_options(options)
+        size = CHUNK if size is None else checked_number("batch_size", size, int, 1, inf)
+        if n_best is not None:
+            n_best = checked_number("n_best", n_best, int, 1, MAX_BEAM)
+            settings = replace(settings, beam=max(settings.beam, n_best))
+        find = partial(self._find, settings=settings, n_best=n_best)
+        lists = translating.translate_lines(lines, find, self.lexicon, settings, size, n_best or 1)
+        return lists if n_best else (best[0].text if best else "" for best in lists)
+
+    @overload
+    def score(self, sources: str, targets: str) -> float: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def score(self, sources: Text, targets: Text) -> list[float]: ...
+
+    @overload
+    def score(self, sources: Any, targets: Any, *, per_token: bool) -> list[Any]: ...
+
+    def score(self, sources: Any, targets: Any, *, per_token: bool = False) -> Any:
+        """Return each target's log-probability, given its source; for two strings, one number.
+
+        With `per_token`, a list of (token, log-probability) replaces each number. Give files as
+        `Path`s.
+        """
+        scores = [
+            tokens if per_token else fsum(log_p for _, log_p in tokens)
+            for tokens in self.iter_scores(paired(sources, targets))
+        ]
+        return scores[0] if isinstance(sources, str) else scores
+
+    def iter_scores(self, pairs: Iterable[tuple[str, str]]) -> Iterator[TokenScores]:
+        """Yield each target's (token, log-probability) list, reading the pairs as it goes."""
+        return scoring.score_pairs(pairs, self.network, self.lexicon, self.settings, self.workers)
+
+    def export(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write a Transformer for CTranslate2. `overwrite` allows a folder with other files."""
+        weights = self.parameters.by_name()
+        export_ctranslate2(folder, self.settings, self.lexicon, weights, overwrite)
 
     def evaluate(
         self,
@@ -169,12 +189,16 @@ class Seq2Seq(TextModel):
             try:
                 for done, line in enumerate(self.translate_lines(sources, **options), 1):
                     translations.append(line)
-                    if done % _CHUNK == 0:
+                    if done % CHUNK == 0:
                         watch(Progress("translating", done, len(sources), unit="lines"))
             except LongLineError as error:
                 warnings.warn(str(error), stacklevel=2)
-        ids = [id_ for line in sources for id_ in self.lexicon.encode(line)]
-        return metrics.score(translations, references, scorers, ids.count(UNKNOWN) / len(ids))
+        settings = self.settings.with_options(options)
+        parts = (part for line in sources for part in parts_of(line, 0, self.lexicon, settings))
+        ids = [id_ for part in parts for id_ in part.ids]
+        return metrics.score(
+            translations, references, scorers, ids.count(UNKNOWN) / max(len(ids), 1)
+        )
 
     def attention(
         self, text: str, *, beam: int | None = None, length_penalty: float | None = None
@@ -182,14 +206,17 @@ class Seq2Seq(TextModel):
         """Translate one sentence, and return where each token of that looked."""
         if self.settings.architecture == "recurrent" and self.settings.attention == "none":
             raise InputError("this model has no attention; train one with --attention dot")
-        if not (source := self._encode(1, text)):
+        settings = self.settings.with_options({"beam": beam, "length_penalty": length_penalty})
+        whole = replace(settings, split_sentences=False, copy_untranslatable=False)
+        [part] = parts_of(text, 1, self.lexicon, whole)
+        if not (source := part.ids):
             raise InputError("there is no text to translate")
         if len(source) > MAX_TOKENS:
-            raise _long_line_error({1: len(source)})
+            raise translating.long_line_error({1: [part]})
         with ops.computing(self.workers):
-            [best] = self._search([source], self._search_settings(beam, length_penalty))
+            [[best]] = self._search([source], settings)
             weights = self.network.alignment(RaggedIds.of([source]), RaggedIds.of([best.ids]))
-        _warn(source.count(UNKNOWN), len(source), best.is_cut)
+        translating.warn_of_search(source.count(UNKNOWN), len(source), best.is_cut)
         return Alignment(
             source=self.lexicon.labels([*source, END]),
             target=self.lexicon.labels([*best.ids, END]),
@@ -197,19 +224,20 @@ class Seq2Seq(TextModel):
             translation=self.lexicon.decode(best.ids),
         )
 
-    def _search_settings(self, beam: int | None, length_penalty: float | None) -> Settings:
-        return Settings.of(vars(self.settings), {"beam": beam, "length_penalty": length_penalty})
+    def _find(self, sources: list[list[int]], settings: Settings, n_best: int | None) -> Found:
+        lexicon = self.lexicon
+        with ops.computing(self.workers):
+            found = self._search(sources, settings, n_best or 1)
+        lists = [[Translation(lexicon.decode(h.ids), h.score) for h in best] for best in found]
+        if n_best:
+            lists = scoring.rescored(self.network, lexicon, sources, lists, self.workers)
+        return Found(lists, cut=sum(best[0].is_cut for best in found))
 
-    def _encode(self, number: int, line: str) -> list[int]:
-        if not isinstance(line, str):
-            raise InputError(f"line {number} is {line!r:.40}, not a string")
-        return self.lexicon.encode(tidy(line))
-
-    def _search(self, lines: Sequence[Sequence[int]], settings: Settings) -> list[Hypothesis]:
-        if not lines:
-            return []
+    def _search(
+        self, lines: Sequence[Sequence[int]], settings: Settings, n_best: int = 1
+    ) -> list[list[Hypothesis]]:
         sources, graphs = RaggedIds.of(lines), ModelGraphs(self.network)
-        best: dict[int, Hypothesis] = {}
+        best: dict[int, list[Hypothesis]] = {}
         order = np.argsort(sources.lengths, kind="stable")
         with nn.frozen_weights():
             for group in cut_by_tokens(order, sources.lengths, _SEARCH_TOKENS // settings.beam):
@@ -221,25 +249,12 @@ class Seq2Seq(TextModel):
                     expected + _SPARE_TOKENS,
                     settings.beam,
                     settings.length_penalty,
+                    n_best,
+                    key=self.lexicon.decode if n_best > 1 else tuple,
                 )
-                best.update(zip(group.tolist(), (first for [first] in found), strict=True))
+                best.update(zip(group.tolist(), found, strict=True))
         return [best[number] for number in range(len(lines))]
 
     def _greedy_ids(self, lines: Sequence[Sequence[int]]) -> list[list[int]]:
         """For validation by exact match."""
-        return [best.ids for best in self._search(lines, replace(self.settings, beam=1))]
-
-
-def _warn(unknown: int, tokens: int, cut: int) -> None:
-    warn_of_unknowns(unknown, tokens, "the text")
-    if cut:
-        warnings.warn(f"{cut:,} translations did not end, and were stopped", stacklevel=3)
-
-
-def _long_line_error(tokens_of_lines: dict[int, int]) -> LongLineError:
-    (number, tokens), *others = tokens_of_lines.items()
-    left = f"it and {len(others):,} more such lines were" if others else "it was"
-    return LongLineError(
-        f"line {number} has {tokens:,} tokens, and the limit is {MAX_TOKENS:,}, so {left} left "
-        "blank; put one sentence on each line"
-    )
+        return [best.ids for [best] in self._search(lines, replace(self.settings, beam=1))]

@@ -82,6 +82,20 @@ def _given(pairs: Iterable[object]) -> Iterator[SentencePair]:
                 raise InputError(f"pair {number} is {pair!r:.40}, not a source and a target string")
 
 
+def paired(sources: Any, targets: Any) -> Iterable[SentencePair]:
+    """The one pair of two strings, or the pairs of two lists of lines or of two `Path`s."""
+    sides = sources, targets
+    if all(isinstance(side, str) for side in sides):
+        if all(map(os.path.isfile, sides)):
+            raise InputError("a string is taken as a line; pass files as pathlib.Path objects")
+        return [sides]
+    if any(isinstance(side, str) or side is None for side in sides):
+        raise InputError(
+            "give the sources and the targets as two strings, or as two lists of lines"
+        )
+    return read_pairs(sources, targets, "utf-8")
+
+
 def whole_pairs(pairs: Iterable[SentencePair], purpose: str) -> Iterator[SentencePair]:
     """The pairs with words on both sides. A warning counts those with one."""
     kept = halves = 0

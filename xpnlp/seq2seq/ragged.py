@@ -83,6 +83,12 @@ def _split_for_padding(cells: int, group: HostArray, lengths: HostArray) -> Iter
         group = group[:-count]
 
 
+def like_lengths(lengths: HostArray, tokens: int) -> Iterator[HostArray]:
+    """Yield the numbers of sentences of like length, in groups of about so many tokens."""
+    for group in cut_by_tokens(np.argsort(lengths, kind="stable"), lengths, tokens):
+        yield from _split_for_padding(2 * tokens, group, lengths)
+
+
 def split_pairs(batch: Batch, rank: int, ranks: int) -> Batch:
     """Return a rank's pairs: every so many, so that each rank gets a like mix of lengths."""
     own = np.arange(rank, len(batch.inputs[0].lengths), ranks)

@@ -1,8 +1,9 @@
 """A translator's settings, and the presets that choose them for a corpus."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self, TypedDict
 
+from xpnlp.errors import InputError
 from xpnlp.nn.attention import ATTENTIONS
 from xpnlp.nn.dropout import MAX_RATE
 from xpnlp.textmodel.fields import flag, one_of, real, whole
@@ -31,10 +32,30 @@ class TrainOptions(RecipeOptions, total=False):
     length_penalty: float | None
     validate_exact: bool | None
     length_ratio: float | None
+    split_sentences: bool | None
+    copy_untranslatable: bool | None
+    abbreviations: str | None
     attention: str | None
     reverse: bool | None
     peeky: bool | None
     bidirectional: bool | None
+
+
+class SearchOptions(TypedDict, total=False):
+    """The keywords of `translate`. None leaves one as the model has it."""
+
+    beam: int | None
+    length_penalty: float | None
+    split_sentences: bool | None
+    copy_untranslatable: bool | None
+    batch_size: int | None  # Lines to read before answering.
+
+
+def _checked_abbreviations(name: str, value: Any) -> str:
+    """In order, in lower case, and without their last full stops."""
+    if not isinstance(value, str):
+        raise InputError(f"{name} is {value!r:.40}, but must be one string, such as 'Sra. Avda.'")
+    return " ".join(sorted({word.rstrip(".") for word in value.lower().split()} - {""}))
 
 
 @dataclass
@@ -50,12 +71,24 @@ class Settings(Recipe):
     beam: int = whole(5, 1, MAX_BEAM)
     length_penalty: float = real(1.0, 0, 10)
     validate_exact: bool = flag(False)
-    length_ratio: float = real(2.0, 0)  # Training sets it, from the pairs.
+    # Training sets these, from the pairs:
+    length_ratio: float = real(2.0, 0)
+    split_sentences: bool = flag(False)
+    copy_untranslatable: bool = flag(False)
+    abbreviations: str = field(default="", metadata={"check": _checked_abbreviations})
     # Of a recurrent model:
     attention: str = one_of("none", ["none", *ATTENTIONS])
     reverse: bool = flag(False)
     peeky: bool = flag(False)
     bidirectional: bool = flag(False)
+
+    def with_options(self, options: SearchOptions) -> Self:
+        """Return the settings for one call of `translate`."""
+        for name in options.keys() - SearchOptions.__optional_keys__:
+            known = ", ".join(SearchOptions.__annotations__)
+            raise InputError(f"there is no option {name}; the search takes {known}")
+        changes = {n: x for n, x in options.items() if x is not None and n != "batch_size"}
+        return self.of(vars(self), changes) if changes else self
 
     def unused(self) -> dict[str, str]:
         """Return each setting that means nothing here, with the setting that makes it so."""

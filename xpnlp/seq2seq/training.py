@@ -14,6 +14,7 @@ from xpnlp.nn.layer import Rng
 from xpnlp.ops.graphs import Graphs
 from xpnlp.runtime.ranks import Ranks
 from xpnlp.seq2seq.corpus import Parallel, prepare
+from xpnlp.seq2seq.documents import suit_to_pairs
 from xpnlp.seq2seq.pairs import Pairs, SentencePair, read_pairs
 from xpnlp.seq2seq.ragged import pair_batches, split_pairs
 from xpnlp.seq2seq.settings import PRESETS, Settings, TrainOptions
@@ -28,6 +29,7 @@ from xpnlp.train.reports import Record
 
 _ADJUSTABLE = {"smoothing", "batch_tokens", "batch_size", "validate_exact"}
 _ADJUSTABLE |= {"beam", "length_penalty", "length_ratio"}
+_ADJUSTABLE |= {"split_sentences", "copy_untranslatable", "abbreviations"}
 
 
 def train(
@@ -52,6 +54,7 @@ def train(
         settings = Settings.chosen(PRESETS[preset], _longer_side(training), given)
         if not given.get("length_ratio"):
             settings.length_ratio = _length_ratio(training)
+        settings = suit_to_pairs(settings, given, lexicon, training)
         model = fitting.untrained(cls, settings, lexicon, job, _batch_tokens(settings, training))
         fitting.prepare_new(model, job, training.sources.ids, training.targets.ids)
         task = _task(model, job, training, held_out)
@@ -77,6 +80,7 @@ def fine_tune(
         settings = Settings.chosen(preset, _longer_side(training), given)
         if "length_ratio" not in given:
             settings.length_ratio = max(settings.length_ratio, _length_ratio(training))
+        settings = suit_to_pairs(settings, given, start.lexicon, training, start.settings)
         tokens = _batch_tokens(settings, training)
         model = tuning.copy_of(start, settings, job, tokens, len(held_out.targets.ids))
         return tuning.fit(model, job, _task(model, job, training, held_out), "epochs" not in given)
