@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import tiny_gpt2
 from tests.helpers import spelling_pairs
 
 TINY = "--embedding-size 16 --hidden-size 16 --layers 1 --epochs 2"
@@ -23,6 +24,22 @@ def test_a_language_model(xpnlp):
     assert xpnlp("lm eval m corpus.txt")[1].startswith(f"perplexity  {result['perplexity']:.2f}")
     words = xpnlp("lm generate m a0 --length 50 --ban a1 --ban b1 --top-p 0.99 --seed 1")[1].split()
     assert words[0] == "a0" and len(words) > 30 and not {"a1", "b1"} & set(words)
+
+
+def test_a_gpt2_folder_scores_writes_and_is_exported(xpnlp):
+    tiny_gpt2.write(Path("gpt"))
+    Path("lines").write_text("the cat\n\nin a\n")
+    assert not xpnlp("lm export gpt copy")[0]
+    scores = json.loads(xpnlp("lm score copy lines --per-token --json")[1])
+    assert [len(line["tokens"]) for line in scores] == [6, 0, 2]
+    assert xpnlp("lm score gpt lines")[1].split() == [f"{x['log_probability']:.4f}" for x in scores]
+    assert json.loads(xpnlp("lm eval gpt lines --json")[1])["tokens"] == 11
+    command = "lm generate gpt the --length 300 --temperature 9 --seed 1"
+    text = json.loads(xpnlp(f"{command} --json")[1])["text"]
+    assert xpnlp(command)[1] == text + "\n"
+    texts = json.loads(xpnlp(rf"{command} in --samples 2 --stop \n --stop \t --json")[1])["texts"]
+    assert [each[:2] for each in texts] == ["th", "th", "in", "in"]
+    assert texts[0] == text.replace("\t", "\n").partition("\n")[0] != text
 
 
 def test_a_time_budget_and_resuming(xpnlp):

@@ -85,11 +85,12 @@ def test_unknown_words_are_counted(model):
 
 def test_perplexity_is_the_product_of_each_next_token(model):
     ids = [*model.lexicon.encode(LINES[0]), 0]
-    state, total = None, 0.0
-    for before, token in zip([0, *ids], ids, strict=False):
-        scores, state = model.network.read(np.array([before]), state)
-        total += np.log(np.exp(scores.astype(float)).sum()) - scores[token]
+    (scores, state), total = model.network.start([[0]], len(ids)), 0.0
+    for token in ids:
+        total += np.log(np.exp(scores.astype(float)).sum()) - scores[0, token]
+        scores, state = model.network.step([token], state)
     assert model.evaluate(LINES[:1]).perplexity == pytest.approx(np.exp(total / len(ids)), 1e-4)
+    assert model.score(LINES[0]) == pytest.approx(-total, 1e-4)
 
 
 def test_dynamic_evaluation_learns_a_new_habit_and_then_forgets_it(model):

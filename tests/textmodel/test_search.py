@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import floats
 from xpnlp.errors import InputError
+from xpnlp.ops.draws import Draw
 from xpnlp.textmodel.beam import beam_search
 from xpnlp.textmodel.sampling import Sampler
 
@@ -80,12 +81,13 @@ def test_a_wide_beam_finds_the_n_best_with_distinct_keys(seed, penalty, key):
     ],
 )
 def test_draws_have_the_right_shares(options, expected):
-    sampler, scores = Sampler(**options, seed=0), np.log([0.1, 0.4, 0.2, 0.3, 9])
-    counts = np.bincount([sampler.draw(scores, [4]) for _ in range(3000)], minlength=4)
+    sampler, scores = Sampler(**options), np.log([[0.1, 0.4, 0.2, 0.3, 9]] * 3000)
+    draws = [Draw(uniform, banned={4}) for uniform in np.random.default_rng(0).random(3000)]
+    counts = np.bincount(sampler.draw(scores, draws), minlength=4)
     np.testing.assert_allclose(counts / 3000, expected, atol=0.03)
     assert ((counts == 0) == (np.array(expected) == 0)).all()
     with pytest.raises(InputError, match="every token"):
-        sampler.draw(scores, range(5))
+        sampler.draw(scores[:1], [Draw(0.5, banned=set(range(5)))])
 
 
 def test_the_search_outlasts_a_beam_of_poor_endings():

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
-from math import fsum
+from math import fsum, isnan
 from typing import Annotated, Any
 
 import typer
@@ -37,7 +37,11 @@ def print_scores(lines: Iterable[list[tuple[str, float]]], per_token: bool, as_j
     for tokens in lines:
         total = fsum(log_p for _, log_p in tokens)
         if as_json:
-            result = {"log_probability": total} | ({"tokens": tokens} if per_token else {})
+            result: dict[str, Any] = {"log_probability": total}
+            if per_token:
+                result["tokens"] = tokens
+            if isnan(total):  # A line that could not be scored. JSON has no NaN.
+                result = {"log_probability": None}
             print(before, json.dumps(result), sep="\n", end="")
             before = ","
         else:

@@ -84,4 +84,4 @@ def train(
     from xpnlp import LanguageModel
 
     paths = list(map(Path, text))
-    shared.train_and_report(context, LanguageModel.train, LanguageModel.load, text=paths)
+    shared.train_and_report(context, LanguageModel.train, LanguageModel.open, text=paths)

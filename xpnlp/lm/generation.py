@@ -1,68 +1,150 @@
-"""Continuing a prompt, token by token, without the words that are banned."""
+"""Continuing prompts token by token, many in one batch."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from math import inf
+from typing import Any, TypedDict
 
-import numpy as np
-import regex
-
+from xpnlp.backend import Array
+from xpnlp.checks import checked_number
+from xpnlp.errors import InputError
+from xpnlp.lm.bans import Bans
+from xpnlp.lm.reading import encode_prompt
+from xpnlp.lm.spelling import Speller, stop_pattern
+from xpnlp.nn.layer import Rng
+from xpnlp.ops.draws import Draw
 from xpnlp.ops.graphs import Graphs
-from xpnlp.text.lexicon import END, UNKNOWN, Lexicon
-from xpnlp.text.running import tidy
-from xpnlp.text.scripts import MARK, SPACED_LETTER, UNSPACED
+from xpnlp.ops.scatter import take_rows
+from xpnlp.text.lexicon import Lexicon, warn_of_unknowns
 from xpnlp.textmodel.sampling import Sampler
 
-_IN_WORD = f"[[{SPACED_LETTER}{MARK}_]--{UNSPACED}]"
+
+class SamplingOptions(TypedDict, total=False):
+    """The keywords of `generate` and `stream`."""
+
+    temperature: float
+    top_k: int | None
+    top_p: float | None
+    repetition_penalty: float
+    ban: Iterable[str]
+    stop: Iterable[str]
+    seed: int | None
 
 
-class Bans:
-    """Words that may not be written. They are matched in the text, however tokens spell them."""
+@dataclass
+class Continuation:
+    """One text that is being written."""
 
-    def __init__(self, lexicon: Lexicon, words: Iterable[str]) -> None:
-        words = [word for word in map(tidy, words) if word]
-        self.lexicon = lexicon
-        self.reach = 4 * max(map(len, words), default=0) + 8  # Tokens, which may be single bytes.
-        self.pattern = regex.compile("|".join(map(_whole, words)), regex.V1) if words else None
-
-    def forbid(self, line: Sequence[int], token: int) -> bool:
-        """Whether `token` would complete a banned word at the end of `line`."""
-        if not self.pattern or token == END:
-            return False
-        before = self.lexicon.spell(line[-self.reach :])
-        text = self.lexicon.spell([*line[-self.reach :], token])
-        return any(match.end() > len(before) for match in self.pattern.finditer(text))
+    number: int
+    prompt: str
+    prompt_ids: tuple[int, ...]
+    speller: Speller
+    rng: Rng
+    line: list[int]  # Its tokens since the last `end`,
+    seen: set[int]  # and all of them, with the prompt's.
 
 
-def _whole(word: str) -> str:
-    """The pattern of a whole word. In a script without spaces, that is wherever it stands."""
-    pattern = regex.escape(word)
-    if regex.match(_IN_WORD, word[0], regex.V1):
-        pattern = f"(?<!{_IN_WORD}){pattern}"
-    if regex.match(_IN_WORD, word[-1], regex.V1):
-        pattern = f"{pattern}(?!{_IN_WORD})"
-    return pattern
+class Writer:
+    """Writes up to `length` tokens after prompts, by the options of one call."""
 
+    def __init__(
+        self,
+        lexicon: Lexicon,
+        length: int,
+        *,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        repetition_penalty: float = 1.0,
+        ban: Iterable[str] | None = None,
+        stop: Iterable[str] | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self._lexicon, self._length = lexicon, checked_number("length", length, int, 0, inf)
+        self._sampler = Sampler(temperature, top_k, top_p, repetition_penalty, seed)
+        self._bans = Bans(lexicon, _strings("ban", ban))
+        self._stops = stop_pattern(_strings("stop", stop))
+        self._never = set() if lexicon.unknown is None else {lexicon.unknown}
 
-def continue_ids(
-    network: Any, prompt: Sequence[int], length: int, sampler: Sampler, bans: Bans, graphs: Graphs
-) -> list[list[int]]:
-    """`length` new tokens after a prompt that starts with END, as lines without their ENDs."""
-    lines: list[list[int]] = [[]]
-    last_end = max(place for place, id_ in enumerate(prompt) if id_ == END)
-    line = list(prompt[last_end + 1 :])
-    unread, state = np.array(prompt), None
-    for _ in range(length):
-        scores, state = network.read(unread, state, graphs)
-        refused = [UNKNOWN]
-        token = sampler.draw(scores, refused)
-        while bans.forbid(line, token):
-            refused.append(token)
-            token = sampler.draw(scores, refused)
-        unread = np.array([token])
-        if token == END:
-            lines.append([])
-            line = []
+    def begin(self, prompts: Iterable[Any], samples: int) -> list[Continuation]:
+        """Return so many empty continuations of each prompt, numbered in that order."""
+        lexicon = self._lexicon
+        texts: list[Continuation] = []
+        for prompt in _strings("a prompt", prompts):
+            ids = tuple(encode_prompt(lexicon, prompt))
+            warn_of_unknowns(lexicon.count_unknown(ids), len(ids) - 1, "the prompt")
+            line = list(takewhile(lambda id_: id_ != lexicon.end, reversed(ids)))[::-1]
+            for number in range(len(texts), len(texts) + samples):
+                speller = Speller(lexicon, prompt, self._stops)
+                rng = self._sampler.generator(number)
+                texts.append(Continuation(number, prompt, ids, speller, rng, [*line], set(ids)))
+        return texts
+
+    def pieces(
+        self, network: Any, texts: Sequence[Continuation], graphs: Graphs
+    ) -> Iterator[tuple[int, str]]:
+        """Yield each new piece of text, after the number of the continuation that it belongs to."""
+        texts, done = sorted(texts, key=lambda text: -len(text.prompt_ids)), 0
+        while self._length and done < len(texts):
+            size = network.texts_at_once(len(texts[done].prompt_ids) + self._length)
+            yield from self._write(network, texts[done : done + size], graphs)
+            done += size
+
+    def _write(
+        self, network: Any, texts: list[Continuation], graphs: Graphs
+    ) -> Iterator[tuple[int, str]]:
+        prompts = list(dict.fromkeys(text.prompt_ids for text in texts))  # Each is read only once.
+        scores, state = network.start(prompts, self._length, graphs)
+        if len(prompts) < len(texts):
+            parents = [prompts.index(text.prompt_ids) for text in texts]
+            scores, state = take_rows(scores, parents), network.select(state, parents)
+        for left in reversed(range(self._length)):
+            tokens = self._next_tokens(scores, texts)
+            for text, token in zip(texts, tokens, strict=True):
+                piece = self._add(text, token)
+                if not left:
+                    piece += text.speller.finish()
+                if piece:
+                    yield text.number, piece
+            going_on = [row for row, text in enumerate(texts) if not text.speller.is_finished]
+            if not going_on:
+                return
+            if len(going_on) < len(texts):
+                texts, tokens = [texts[row] for row in going_on], [tokens[row] for row in going_on]
+                state = network.select(state, going_on)
+            scores, state = network.step(tokens, state)
+
+    def _next_tokens(self, scores: Array, texts: list[Continuation]) -> list[int]:
+        """A token for each text. One that would complete a banned word is drawn again."""
+        tokens = self._sampler.draw(scores, [self._draw_of(text, self._never) for text in texts])
+        for row, text in enumerate(texts):
+            refused = self._never
+            while self._bans.forbid(text.line, tokens[row]):
+                refused = refused | {tokens[row]}
+                draw = self._draw_of(text, refused)
+                [tokens[row]] = self._sampler.draw(scores[row : row + 1], [draw])
+        return tokens
+
+    def _draw_of(self, text: Continuation, banned: set[int]) -> Draw:
+        return Draw(text.rng.random(), banned, set() if self._sampler.penalty == 1 else text.seen)
+
+    def _add(self, text: Continuation, token: int) -> str:
+        text.seen.add(token)
+        if token == self._lexicon.end:
+            text.line.clear()
         else:
-            lines[-1].append(token)
-            line.append(token)
-    return lines
+            text.line.append(token)
+        return text.speller.add(token)
+
+
+def _strings(name: str, given: Any) -> list[str]:
+    """The strings in an argument that takes one, or several, or None."""
+    if given is None:
+        return []
+    is_several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    strings = list(given) if is_several else [given]
+    for string in strings:
+        if not isinstance(string, str):
+            raise InputError(f"{name} is {string!r:.40}, not a string")
+    return strings

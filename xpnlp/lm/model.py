@@ -1,31 +1,32 @@
-"""`LanguageModel`: text in, text and perplexity out."""
+"""`LanguageModel`: text in, and scores or more text out."""
 
-from collections.abc import Iterable
-from math import inf
-from typing import NamedTuple, Self, TypedDict, Unpack, overload
-
-import numpy as np
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from math import fsum, inf
+from typing import Any, NamedTuple, Self, Unpack, overload
 
 from xpnlp import nn, ops
 from xpnlp.backend import Namespace
 from xpnlp.checks import checked_number
 from xpnlp.errors import InputError
-from xpnlp.lm import scoring, training
-from xpnlp.lm.generation import Bans, continue_ids
+from xpnlp.io.files import PathLike
+from xpnlp.lm import gpt2, hub, scoring, training
+from xpnlp.lm.generation import Continuation, SamplingOptions, Writer
+from xpnlp.lm.line_scores import TokenScores, blocks_of, score_block
 from xpnlp.lm.reading import ids_to_score
 from xpnlp.lm.recurrent import RecurrentModel
 from xpnlp.lm.settings import Settings, TrainOptions
 from xpnlp.lm.transformer import TransformerModel
 from xpnlp.nn.graphs import ModelGraphs
 from xpnlp.nn.layer import Rng
-from xpnlp.ops.graphs import Graphs
 from xpnlp.runtime.display import watching
 from xpnlp.runtime.progress import Watcher
-from xpnlp.text.lexicon import END, UNKNOWN, Lexicon, warn_of_unknowns
-from xpnlp.text.running import Text, tidy
+from xpnlp.text.lexicon import Lexicon, warn_of_unknowns
+from xpnlp.text.running import Text, read_lines
 from xpnlp.text.tables import Column
 from xpnlp.textmodel.model import TextModel
-from xpnlp.textmodel.sampling import Sampler
+from xpnlp.textmodel.recipe import MAX_SIZE
 
 
 class Evaluation(NamedTuple):
@@ -33,23 +34,30 @@ class Evaluation(NamedTuple):
 
     perplexity: float  # With the weights as they were trained.
     loss: float
-    tokens: int  # With one for the end of each line.
+    tokens: int  # Line ends count too.
     unknown_share: float
     dynamic_perplexity: float | None = None
 
 
-class SamplingOptions(TypedDict, total=False):
-    """The keywords of `generate`."""
+class _Predictor:
+    """Runs a network whose weights stand still, for one chain of states at a time."""
 
-    temperature: float
-    top_k: int | None
-    top_p: float | None
-    ban: Iterable[str]
-    seed: int | None
+    def __init__(self, network: nn.Layer, workers: int) -> None:
+        self.graphs, self._workers = ModelGraphs(network), workers
+        self._factors: dict[nn.Param, object] = {}
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Inside, products use the packed weights. A generator must leave this before it yields."""
+        with ops.computing(self._workers), nn.frozen_weights(self._factors):
+            yield
 
 
 class LanguageModel(TextModel):
-    """Scores text and writes it. `train` or `load` makes one; see docs/language-models.md."""
+    """Scores text and writes it. `train`, `load` or `from_pretrained` makes one.
+
+    See docs/language-models.md.
+    """
 
     KIND, SETTINGS = "language model", Settings
     settings: Settings
@@ -69,6 +77,23 @@ class LanguageModel(TextModel):
         """Return an untrained network for a lexicon of so many tokens."""
         kind = RecurrentModel if settings.architecture == "recurrent" else TransformerModel
         return kind(xp, words, settings, rng)
+
+    @classmethod
+    def from_pretrained(
+        cls, source: PathLike, backend: str | None = None, workers: int | None = None
+    ) -> Self:
+        """Return the GPT-2 model of a Hugging Face hub name or a folder. See docs/pretrained.md."""
+        return cls._with_weights(*gpt2.read(source), backend, workers)
+
+    @classmethod
+    def open(cls, name: str, backend: str | None = None, workers: int | None = None) -> Self:
+        """Return the model in a file, in a GPT-2 folder, or of a hub name, as the commands do."""
+        read = cls.from_pretrained if hub.is_pretrained(name) else cls.load
+        return read(name, backend, workers)
+
+    def export(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write a GPT-2 model as a folder that transformers loads."""
+        gpt2.write(self, folder, overwrite)
 
     @classmethod
     def train(
@@ -107,17 +132,57 @@ class LanguageModel(TextModel):
             raise InputError("dynamic_lr has no effect without dynamic")
         dynamic_lr = scoring.DYNAMIC_LR if dynamic_lr is None else dynamic_lr
         dynamic_lr = checked_number("dynamic_lr", dynamic_lr, float, 0, inf)
-        ids, adapted = ids_to_score(self.lexicon, text, encoding, column), None
+        network, lexicon, adapted = self.network, self.lexicon, None
+        ids = ids_to_score(lexicon, text, encoding, column)
         with watching(progress) as watch, ops.computing(self.workers):
-            loss = scoring.static_loss(
-                self.network, self.lexicon, ids, ModelGraphs(self.network), watch
-            )
+            loss = scoring.static_loss(network, lexicon, ids, ModelGraphs(network), watch)
             if dynamic:
-                adapted = scoring.perplexity(
-                    scoring.dynamic_loss(self.network, self.lexicon, ids, dynamic_lr, watch)
+                dynamic_loss = scoring.dynamic_loss(network, lexicon, ids, dynamic_lr, watch)
+                adapted = scoring.perplexity(dynamic_loss)
+        unknown = lexicon.count_unknown(ids)
+        return Evaluation(scoring.perplexity(loss), loss, len(ids), unknown / len(ids), adapted)
+
+    def score(
+        self,
+        lines: Text,
+        *,
+        per_token: bool = False,
+        encoding: str = "utf-8",
+        column: Column | None = None,
+    ) -> Any:
+        """Return the natural log-probability of each line on its own, or of one string.
+
+        With `per_token`, each is a list of (token, log-probability). A line's end counts as a
+        token, except for GPT-2. Give a file as a `Path`.
+        """
+        results = [
+            tokens if per_token else fsum(log_p for _, log_p in tokens)
+            for tokens in self.iter_scores(lines, encoding=encoding, column=column)
+        ]
+        return results[0] if isinstance(lines, str) else results
+
+    def iter_scores(
+        self, lines: Text, *, encoding: str = "utf-8", column: Column | None = None
+    ) -> Iterator[TokenScores]:
+        """Yield each line's list of (token, log-probability), reading only a block at a time."""
+        if isinstance(lines, str):
+            if os.path.isfile(lines):  # noqa: PTH113
+                raise InputError(
+                    f"a string is scored as a line; for the file, pass Path({lines!r})"
                 )
-        unknown = int(np.count_nonzero(ids == UNKNOWN)) / len(ids)
-        return Evaluation(scoring.perplexity(loss), loss, len(ids), unknown, adapted)
+            lines = [lines]
+        return self._scores(read_lines(lines, encoding, column))
+
+    def _scores(self, lines: Iterable[str]) -> Iterator[TokenScores]:
+        unknown = total = 0
+        with self._predicting() as predictor:
+            for block in blocks_of(self.lexicon, lines):
+                unknown += sum(map(self.lexicon.count_unknown, block))
+                total += sum(map(len, block))
+                with predictor.running():
+                    scores = score_block(self.network, self.lexicon, block, predictor.graphs)
+                yield from scores
+        warn_of_unknowns(unknown, total, "the lines")
 
     @overload
     def generate(
@@ -127,8 +192,20 @@ class LanguageModel(TextModel):
     @overload
     def generate(
         self,
+        prompt: str = "",
+        length: int = 100,
+        *,
+        samples: int,
+        **options: Unpack[SamplingOptions],
+    ) -> list[str]: ...
+
+    @overload
+    def generate(
+        self,
         prompt: list[str] | tuple[str, ...],
         length: int = 100,
+        *,
+        samples: int | None = None,
         **options: Unpack[SamplingOptions],
     ) -> list[str]: ...
 
@@ -137,40 +214,41 @@ class LanguageModel(TextModel):
         prompt: str | Iterable[str] = "",
         length: int = 100,
         *,
-        temperature: float = 1.0,
-        top_k: int | None = None,
-        top_p: float | None = None,
-        ban: Iterable[str] = (),
-        seed: int | None = None,
+        samples: int | None = None,
+        **options: Unpack[SamplingOptions],
     ) -> str | list[str]:
-        """Return the prompt as it was given and `length` more tokens, or a list for a list.
+        """Return the prompt as it was given and up to `length` more tokens, before any `stop`.
 
-        The unknown token and the words in `ban` are never written.
+        Several prompts, or `samples` of each, are written as a batch and give one list.
         """
-        length = checked_number("length", length, int, 0, inf)
-        sampler = Sampler(temperature, top_k, top_p, seed)
-        bans = Bans(self.lexicon, [ban] if isinstance(ban, str) else ban)
-        graphs = ModelGraphs(self.network)
-        with ops.computing(self.workers), nn.frozen_weights():
-            if isinstance(prompt, Iterable) and not isinstance(prompt, str):
-                return [self._continue(each, length, sampler, bans, graphs) for each in prompt]
-            return self._continue(prompt, length, sampler, bans, graphs)
+        is_one_prompt = isinstance(prompt, str | bytes) or not isinstance(prompt, Iterable)
+        count = 1 if samples is None else checked_number("samples", samples, int, 1, MAX_SIZE)
+        writer = Writer(self.lexicon, length, **options)
+        texts = writer.begin([prompt] if is_one_prompt else prompt, count)
+        pieces = [[text.prompt] for text in texts]
+        with self._predicting() as predictor, predictor.running():
+            for number, piece in writer.pieces(self.network, texts, predictor.graphs):
+                pieces[number].append(piece)
+        written = list(map("".join, pieces))
+        return written[0] if is_one_prompt and samples is None else written
 
-    def _continue(
-        self, prompt: str, length: int, sampler: Sampler, bans: Bans, graphs: Graphs
-    ) -> str:
-        if not isinstance(prompt, str):
-            raise InputError(f"a prompt is {prompt!r:.40}, not a string")
-        *whole_lines, last_line = map(tidy, prompt.split("\n"))
-        if last_line and prompt[-1].isspace() and self.lexicon.tokenizer in ("chars", "jieba"):
-            last_line += " "  # Here a space is a token of its own.
-        ids = [END]
-        for line in filter(None, whole_lines):
-            ids += [*self.lexicon.encode(line), END]
-        ids += self.lexicon.encode(last_line)
-        warn_of_unknowns(ids.count(UNKNOWN), len(ids) - 1, "the prompt")
-        first, *others = continue_ids(self.network, ids, length, sampler, bans, graphs)
-        going_on = self.lexicon.spell(first)
-        if not prompt or prompt[-1].isspace():
-            going_on = going_on.lstrip()
-        return "\n".join([prompt + going_on, *map(self.lexicon.decode, others)])
+    def stream(
+        self, prompt: str = "", length: int = 100, **options: Unpack[SamplingOptions]
+    ) -> Iterator[str]:
+        """Yield the text that `generate` would add to one prompt, in pieces as it is written."""
+        writer = Writer(self.lexicon, length, **options)
+        return self._stream(writer, writer.begin([prompt], samples=1))
+
+    def _stream(self, writer: Writer, texts: list[Continuation]) -> Iterator[str]:
+        with self._predicting() as predictor:
+            pieces = writer.pieces(self.network, texts, predictor.graphs)
+            while True:
+                with predictor.running():  # The caller's own code must not run inside this.
+                    _, piece = next(pieces, (0, ""))
+                if not piece:
+                    return
+                yield piece
+
+    @contextmanager
+    def _predicting(self) -> Iterator[_Predictor]:
+        yield _Predictor(self.network, self.workers)

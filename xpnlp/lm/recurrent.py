@@ -1,13 +1,28 @@
 """The recurrent language model: Embedding, recurrent layers, Affine and softmax."""
 
+from collections.abc import Sequence
+from math import inf
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from xpnlp import nn
-from xpnlp.backend import Array, HostArray, Namespace
+from xpnlp.backend import Array, Namespace
 from xpnlp.lm.settings import Settings
+from xpnlp.lm.streams import as_columns
 from xpnlp.nn.cells import CELLS
 from xpnlp.nn.layer import Cache, Rng
 from xpnlp.ops.graphs import NO_GRAPHS, Graphs
+from xpnlp.ops.padding import padded_size, padded_to
+from xpnlp.ops.scatter import take_rows
+
+_TEXTS_AT_ONCE = 128
+
+
+class _Decoding(NamedTuple):
+    graphs: Graphs
+    width: int  # The rows of a step. A GPU keeps that many while texts end, as a graph needs.
+    layers: Any  # The state of each.
 
 
 class _FeaturesCache(NamedTuple):
@@ -20,6 +35,7 @@ class _FeaturesCache(NamedTuple):
 class RecurrentModel(nn.Layer):
     """A language model whose state is its layers'. Ids and targets are (time, batch)."""
 
+    context = inf  # How far back it can see.
     longest_read = 32  # Time steps in one call, outside training.
 
     def __init__(self, xp: Namespace, words: int, settings: Settings, rng: Rng) -> None:
@@ -73,13 +89,37 @@ class RecurrentModel(nn.Layer):
         dxs, _ = self.stack.backward((dhs, dstate), cache.stack)
         self.embedding.backward(self.input_dropout.backward(dxs, cache.dropout), cache.embedding)
 
-    def read(self, ids: HostArray, state: Any, graphs: Graphs = NO_GRAPHS) -> tuple[Array, Any]:
-        """Return the scores of the token after some more ids of one text, and the next state."""
-        earlier, last = ids[:-1], ids[-1:]
-        for start in range(0, len(earlier), self.longest_read):
-            (_, state), _ = self.features(earlier[start : start + self.longest_read, None], state)
-        return graphs.run(self._read_one, state, last)
+    def texts_at_once(self, length: int) -> int:
+        """Return how many texts of up to this length to write in one batch."""
+        return _TEXTS_AT_ONCE
 
-    def _read_one(self, state: Any, id_: Array) -> tuple[Array, Any]:
-        h, state = self.stack.step(self.embedding(id_), state)
-        return self.output.affine(self.head(h))[0], state
+    def start(
+        self, prompts: Sequence[Sequence[int]], length: int, graphs: Graphs = NO_GRAPHS
+    ) -> tuple[Array, _Decoding]:
+        """Read prompts. Return (prompts, words) scores of the next token, and the state."""
+        xp, width, layers = self.xp, padded_size(self.xp, len(prompts)), None
+        earlier = as_columns([prompt[:-1] for prompt in prompts], width, fill=-1)
+        for start in range(0, len(earlier), self.longest_read):
+            ids = earlier[start : start + self.longest_read]
+            mask = xp.asarray(ids >= 0) if ids.min() < 0 else None
+            (_, layers), _ = self.stack.forward(self.embedding(ids.clip(0)), layers, mask)
+        return self.step([prompt[-1] for prompt in prompts], _Decoding(graphs, width, layers))
+
+    def step(self, ids: Sequence[int], state: _Decoding) -> tuple[Array, _Decoding]:
+        """Read one more id of each text. Return the next scores and state, and use this one up."""
+        graphs, width, layers = state
+        scores, layers = graphs.run(
+            self._decode, layers, padded_to(np.array(ids, np.int32), (width,))
+        )
+        return scores[: len(ids)], _Decoding(graphs, width, layers)
+
+    def select(self, state: _Decoding, parents: Sequence[int]) -> _Decoding:
+        """Return the state of some of the texts. One that is named twice is copied."""
+        width = padded_size(self.xp, len(parents), planned=state.width)
+        rows = padded_to(np.array(parents), (width,))
+        layers = tuple(tuple(take_rows(x, rows) for x in layer) for layer in state.layers)
+        return _Decoding(state.graphs, width, layers)
+
+    def _decode(self, layers: Any, ids: Array) -> tuple[Array, Any]:
+        h, layers = self.stack.step(self.embedding(ids), layers)
+        return self.output.affine(self.head(h)), layers

@@ -17,10 +17,11 @@ from xpnlp.train.batches import Batch
 from xpnlp.train.steps import Steps
 
 _LEAD = 100  # Tokens. What came earlier changes a perplexity by under a part in a thousand.
-_MIN_COLUMN, _BATCH_TOKENS = 2000, 1536
+_MIN_COLUMN = 2000
 _SEGMENT = 20
 _READ_EVERY = 16  # Batches, which keeps float32 sums short and lets a GPU run ahead.
 
+BATCH_TOKENS = 1536
 DYNAMIC_LR = 5e-4
 
 
@@ -32,7 +33,7 @@ def perplexity(loss: float) -> float:
 def static_batches(network: Any, lexicon: Lexicon, ids: HostArray) -> Sequence[Batch]:
     """Return the batches that score a text: one column of a short one, and many of a long one."""
     steps = network.steps_at_once(len(ids))
-    width = max(min(len(ids) // _MIN_COLUMN, _BATCH_TOKENS // steps), 1)
+    width = max(min(len(ids) // _MIN_COLUMN, BATCH_TOKENS // steps), 1)
     if lexicon.is_verbatim:  # GPT-2 makes use of far more than the lead of a column.
         width = 1
     return scoring_batches(ids, lexicon.end, width, steps, _LEAD)

@@ -10,6 +10,14 @@ from xpnlp.nn import IGNORE
 from xpnlp.train.batches import Batch, OnDemand
 
 
+def as_columns(texts: Sequence[Sequence[int]], width: int, fill: int) -> HostArray:
+    """Return (longest, width): the ids of each text in a column, and `fill` in all other places."""
+    columns = np.full((max(map(len, texts)), width), fill, dtype=np.int32)
+    for place, ids in enumerate(texts):
+        columns[: len(ids), place] = ids
+    return columns
+
+
 def training_batches(ids: HostArray, width: int, steps: int, shift: int) -> Sequence[Batch]:
     """Return an epoch's batches of (steps, width), which start `shift` ids into the text.
 

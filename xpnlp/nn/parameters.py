@@ -100,9 +100,9 @@ _frozen_factors: ContextVar[dict[Param, Factor] | None] = ContextVar("factors", 
 
 
 @contextmanager
-def frozen_weights() -> Iterator[None]:
+def frozen_weights(factors: dict[Param, Factor] | None = None) -> Iterator[None]:
     """Speed up many small products, by packing each weight once. No weight may change inside."""
-    token = _frozen_factors.set({})
+    token = _frozen_factors.set({} if factors is None else factors)
     try:
         yield
     finally:

@@ -1,6 +1,6 @@
-"""Drawing one token from a row of scores, where they are, so that a GPU sends back only its id."""
+"""Drawing a token from each row of scores, where they are, so that a GPU sends back only ids."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from math import inf
 from typing import NamedTuple
 
@@ -14,37 +14,65 @@ NO_TOKEN = -1
 
 
 class Odds(NamedTuple):
-    """How scores become probabilities: `top_k` applies first, and `top_p` to what it leaves."""
+    """How scores become probabilities. Each field applies to what the one before it leaves."""
 
+    repetition_penalty: float  # It divides a positive score, and multiplies a negative one.
     temperature: float  # At 0, the best token is certain.
-    top_k: int
+    top_k: int  # A tie with the last of them stays too.
     top_p: float
 
 
-def draw_token(scores: Array, banned: Sequence[int], odds: Odds, uniform: float) -> int:
-    """Return the id that a `uniform` draw from [0, 1) picks, or NO_TOKEN if all are banned."""
+class Draw(NamedTuple):
+    """What one row's draw has of its own."""
+
+    uniform: float  # From [0, 1).
+    banned: Set[int] = frozenset()
+    repeated: Set[int] = frozenset()  # The ids that get the penalty.
+
+
+def draw_tokens(scores: Array, odds: Odds, draws: Sequence[Draw]) -> list[int]:
+    """Return an id for each row of (rows, classes), or NO_TOKEN where all are banned."""
     if on_host(scores) or not suit_kernels(scores):
-        return draw_token_on_host(to_host(scores), banned, odds, uniform)
-    return cuda.draw_token(scores, banned, *odds, uniform)
+        rows = zip(to_host(scores), draws, strict=True)
+        return [draw_token_on_host(row, odds, draw) for row, draw in rows]
+    return cuda.draw_tokens(scores, draws, *odds)
 
 
-def draw_token_on_host(scores: HostArray, banned: Sequence[int], odds: Odds, uniform: float) -> int:
-    """The definition of `draw_token`."""
-    temperature, top_k, top_p = odds
-    scores = scores.astype(np.float64)
-    scores[list(banned)] = -inf
-    if (highest := scores.max()) == -inf:
+def draw_token_on_host(scores: HostArray, odds: Odds, draw: Draw) -> int:
+    """The definition of `draw_tokens`, for one row."""
+    penalty, temperature, top_k, top_p = odds
+    scores = scores.copy()
+    if draw.repeated:
+        repeated = np.fromiter(draw.repeated, np.intp)
+        before = scores[repeated]
+        scores[repeated] = np.where(before < 0, before * penalty, before / penalty)
+    scores[list(draw.banned)] = -inf
+    best = int(scores.argmax())
+    if (highest := float(scores[best])) == -inf:
         return NO_TOKEN
     if temperature == 0:
-        return int(scores.argmax())
-    ids: Sequence[int] | HostArray = range(len(scores))
+        return best
+    ids = None
     if top_k < len(scores):
-        ids = np.sort(np.argpartition(scores, -top_k)[-top_k:])
+        ids = np.flatnonzero(scores >= np.partition(scores, -top_k)[-top_k])
         scores = scores[ids]
-    weights = np.exp((scores - highest) / temperature)
+    weights = np.subtract(scores, highest, dtype=np.float64)
+    weights /= temperature
+    np.exp(weights, out=weights)
     if top_p < 1:
-        ranked = np.sort(weights)[::-1]
-        last = np.searchsorted(np.cumsum(ranked), top_p * ranked.sum())
-        weights[weights < ranked[min(last, len(ranked) - 1)]] = 0
-    totals = np.cumsum(weights)
-    return int(ids[np.searchsorted(totals, uniform * totals[-1], side="right")])
+        nucleus = _nucleus(weights, top_p)
+        ids, weights = nucleus if ids is None else ids[nucleus], weights[nucleus]
+    totals = np.cumsum(weights, out=weights)
+    place = int(totals.searchsorted(draw.uniform * totals[-1], side="right"))
+    return place if ids is None else int(ids[place])
+
+
+def _nucleus(weights: HostArray, share: float) -> HostArray:
+    """The places of the fewest heaviest weights that make up a share of the total, in order."""
+    total = weights.sum()
+    # Those under this bound cannot together outweigh what is left out, so they need no sorting.
+    places = np.flatnonzero(weights >= (1 - share) * total / (len(weights) + 1))
+    heavy = weights[places]
+    ranked = np.sort(heavy)[::-1]
+    last = min(int(np.cumsum(ranked).searchsorted(share * total)), len(ranked) - 1)
+    return places[heavy >= ranked[last]]

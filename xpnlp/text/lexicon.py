@@ -23,6 +23,7 @@ from xpnlp.text.tokenizers import RULES, get_tokenizer
 
 END, UNKNOWN = SENTENCE_END, 1  # END closes every line.
 SPECIALS = ["<eos>", "<unk>"]
+BROKEN = "\ufffd"  # What a verbatim lexicon spells part of a character as.
 
 TOKENIZERS = ("auto", "subwords", *tokenizers.TOKENIZERS)
 MAX_LISTED = 50_000
@@ -43,10 +44,11 @@ class Lexicon:
     end: int = END  # Comes before a text's first token, and closes each line.
     unknown: int | None = UNKNOWN
     # A verbatim lexicon, such as GPT-2's, encodes any text as it is. Line breaks are tokens like
-    # the others, `end` closes only a whole text, and `spell` gives U+FFFD for part of a character.
+    # the others, and `end` closes only a whole text.
     is_verbatim = False
     # Whether its lines come from `running.spaced` instead, and blank ones count too.
     keeps_spacing = False
+    space_comes_last = False  # Whether a word carries the space after it, not the one before.
 
     def __init__(self, tokenizer: str, tokens: Sequence[str], rules: int = RULES) -> None:
         self.tokenizer, self.tokens, self.rules = tokenizer, list(tokens), rules
@@ -66,6 +68,10 @@ class Lexicon:
         """The ids of one line, without END."""
         tokens = _splitter(self.tokenizer, self.rules, self.keeps_spacing)(text)
         return list(map(self.ids.get, tokens, repeat(UNKNOWN)))
+
+    def count_unknown(self, ids: Sequence[int] | HostArray) -> int:
+        """How many of some ids are the unknown token."""
+        return 0 if self.unknown is None else int(np.count_nonzero(np.equal(ids, self.unknown)))
 
     def spell(self, ids: Sequence[int]) -> str:
         """The text of ids without END, with the space that would part it from earlier text."""

@@ -1,4 +1,4 @@
-"""Drawing the next token from one row of scores."""
+"""Drawing the next token of each text from its row of scores."""
 
 from collections.abc import Sequence
 from math import inf
@@ -8,13 +8,14 @@ import numpy as np
 from xpnlp.backend import Array
 from xpnlp.checks import checked_number
 from xpnlp.errors import InputError
-from xpnlp.ops.draws import NO_TOKEN, Odds, draw_token
+from xpnlp.nn.layer import Rng
+from xpnlp.ops.draws import NO_TOKEN, Draw, Odds, draw_tokens
 
 
 class Sampler:
     """Draws tokens by the softmax of their scores over `temperature`; at 0, takes the best.
 
-    `top_k` applies first, and `top_p` to what it leaves.
+    `repetition_penalty` applies first, then `top_k`, and `top_p` to what that leaves.
     """
 
     def __init__(
@@ -22,19 +23,26 @@ class Sampler:
         temperature: float = 1.0,
         top_k: int | None = None,
         top_p: float | None = None,
+        repetition_penalty: float = 1.0,
         seed: int | None = None,
     ) -> None:
-        self.temperature = checked_number("temperature", temperature, float, 0, inf)
+        temperature = checked_number("temperature", temperature, float, 0, inf)
+        self.temperature = temperature if temperature >= 1e-30 else 0.0
         self.top_k = None if top_k is None else checked_number("top_k", top_k, int, 1, inf)
         self.top_p = 1.0 if top_p is None else checked_number("top_p", top_p, float, 0, 1)
+        self.penalty = checked_number("repetition_penalty", repetition_penalty, float, 0.001, 1000)
         seed = None if seed is None else checked_number("seed", seed, int, 0, inf)
-        self.rng = np.random.default_rng(seed)
+        self._bits = np.random.PCG64(seed)
 
-    def draw(self, scores: Array, banned: Sequence[int] = ()) -> int:
-        """Return the id of one token that is not banned, for scores of shape (vocabulary,)."""
-        temperature = self.temperature if self.temperature >= 1e-30 else 0.0
-        odds = Odds(temperature, min(self.top_k or len(scores), len(scores)), self.top_p)
-        token = draw_token(scores, banned, odds, self.rng.random())
-        if token == NO_TOKEN:
+    def generator(self, number: int) -> Rng:
+        """Return the random generator of one text, whose draws then depend on no other text."""
+        return np.random.Generator(self._bits.jumped(number))
+
+    def draw(self, scores: Array, draws: Sequence[Draw]) -> list[int]:
+        """Return the id of a token that is not banned for each row of (texts, vocabulary)."""
+        words = scores.shape[1]
+        odds = Odds(self.penalty, self.temperature, min(self.top_k or words, words), self.top_p)
+        tokens = draw_tokens(scores, odds, draws)
+        if NO_TOKEN in tokens:
             raise InputError("every token is banned")
-        return token
+        return tokens

@@ -1,4 +1,4 @@
-// Draws a token from one row of scores, in one block. `ops.draws` defines it.
+// Draws a token from each row of scores, in a block each. `ops.draws` defines it.
 // Nothing is sorted: top-k and top-p each come down to a lowest score, which bisection finds.
 #include "common.cuh"
 #include "blocks.cuh"
@@ -24,19 +24,32 @@ __device__ inline float find_bound(
     return fmaxf(float_of_rank(rank), LOWEST);
 }
 
-// `allowed` is scratch. Ids and counts pass through floats, which hold them up to 2^24.
+// A row of `draws` is a uniform draw, `repeats` ids to penalize and `bans` ids to ban, with -1 for
+// none. `allowed` is scratch. Ids and counts pass through floats, which hold them up to 2^24.
 extern "C" __global__ void __launch_bounds__(THREADS) draw_token(
-    const float* __restrict__ scores, int classes, const int* __restrict__ banned, int bans,
-    float temperature, int top_k, float top_p, float uniform, float* allowed, int* token) {
+    const float* __restrict__ scores, int classes, const float* __restrict__ draws, int repeats,
+    int bans, float penalty, float temperature, int top_k, float top_p, float* allowed,
+    int* tokens) {
     __shared__ float shared[THREADS / WARP], masses[THREADS];
-    float highest = minus_infinity();
-    for (int id = threadIdx.x; id < classes; id += THREADS) {
-        float score = scores[id];
-        for (int ban = 0; ban < bans; ++ban)
-            if (banned[ban] == id) score = minus_infinity();
-        allowed[id] = score;
-        highest = fmaxf(highest, score);
+    scores += (long long)blockIdx.x * classes;
+    allowed += (long long)blockIdx.x * classes;
+    const float* draw = draws + (long long)blockIdx.x * (1 + repeats + bans);
+    float uniform = draw[0];
+
+    for (int id = threadIdx.x; id < classes; id += THREADS) allowed[id] = scores[id];
+    __syncthreads();
+    for (int place = threadIdx.x; place < repeats; place += THREADS) {
+        const int id = (int)draw[1 + place];
+        if (id >= 0) allowed[id] = scores[id] < 0.0f ? scores[id] * penalty : scores[id] / penalty;
     }
+    __syncthreads();
+    for (int place = threadIdx.x; place < bans; place += THREADS) {
+        const int id = (int)draw[1 + repeats + place];
+        if (id >= 0) allowed[id] = minus_infinity();
+    }
+    __syncthreads();
+    float highest = minus_infinity();
+    for (int id = threadIdx.x; id < classes; id += THREADS) highest = fmaxf(highest, allowed[id]);
     highest = block_max(highest, shared);
 
     float lowest = LOWEST;
@@ -77,5 +90,5 @@ extern "C" __global__ void __launch_bounds__(THREADS) draw_token(
         if (weight > 0.0f) chosen = id;
         left -= weight;
     }
-    *token = chosen;
+    tokens[blockIdx.x] = chosen;
 }

@@ -1,6 +1,6 @@
 """Launches draw_token.cu."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import cache
 
 import numpy as np
@@ -11,22 +11,31 @@ from xpnlp.kernels.cuda.launcher import WARP, Kernel
 
 @cache
 def kernel_for(threads: int) -> Kernel:
-    """Return the kernel whose one block has this many threads."""
+    """Return the kernel whose blocks have this many threads."""
     return Kernel("draw_token.cu", "draw_token", THREADS=threads)
 
 
-def draw_token(
+def draw_tokens(
     scores: Array,
-    banned: Sequence[int],
+    draws: Sequence[tuple[float, Set[int], Set[int]]],
+    penalty: float,
     temperature: float,
     top_k: int,
     top_p: float,
-    uniform: float,
-) -> int:
-    """Return the id of the token that is drawn, or -1 if all are banned. This waits for the GPU."""
-    xp, threads = namespace_of(scores), 2 * WARP if len(scores) <= 256 else 1024
-    bans = xp.asarray(np.array(banned, dtype=np.int32))
-    allowed, token = xp.empty_like(scores), xp.empty(1, dtype=np.int32)
-    arguments = scores, len(scores), bans, len(bans), temperature, top_k, top_p, uniform
-    kernel_for(threads).launch((1,), threads, *arguments, allowed, token)
-    return token.item()
+) -> list[int]:
+    """Return each row's token, or -1 if all are banned. This waits for the GPU.
+
+    Each of `draws` is a uniform draw, the banned ids and the repeated ids.
+    """
+    xp, (rows, classes) = namespace_of(scores), scores.shape
+    bans = max(len(banned) for _, banned, _ in draws)
+    repeats = max(len(repeated) for _, _, repeated in draws)
+    table = np.full((rows, 1 + repeats + bans), -1, dtype=np.float32)  # So one upload is enough.
+    for row, (uniform, banned, repeated) in zip(table, draws, strict=True):
+        row[: 1 + len(repeated)] = uniform, *repeated
+        row[1 + repeats : 1 + repeats + len(banned)] = list(banned)
+    allowed, tokens = xp.empty_like(scores), xp.empty(rows, dtype=np.int32)
+    inputs = scores, classes, xp.asarray(table), repeats, bans, penalty, temperature, top_k, top_p
+    threads = 2 * WARP if classes <= 256 else 1024
+    kernel_for(threads).launch((rows,), threads, *inputs, allowed, tokens)
+    return tokens.tolist()
