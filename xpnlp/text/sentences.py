@@ -66,7 +66,8 @@ _GOES_ON = _pattern(rf" ?(?:[,;:，、；：]|{_STOP})")
 _SPEECH_TAG = _pattern(
     r"と|って|\w{1,12}[说說问問道答喊叫][。，]| \w+ (?:said|asked|replied|shouted|cried)\b"
 )
-_AFTER_CJK = _pattern(f"(?<={_CJK})[!?]")
+_CJK_QUESTION = _pattern(f"{_CJK}[!?]")
+_CJK_AROUND_DOT = _pattern(rf"{_CJK}\.{_CJK}")
 _HAS_WIDE_STOP = _pattern(_WIDE_STOP)
 _LAST_WORDS = _pattern(rf"(?r)(?:(\w+) )?([{SPACED_LETTER}.'’]*) ?$")
 _NEXT_WORD = _pattern(r"\w+(?:\.|://)?")
@@ -81,6 +82,7 @@ class _Style(NamedTuple):
 
     has_capitals: bool
     is_tokenized: bool  # Its full stops stand alone, so one that touches a word is part of it.
+    has_wide_full_stop: bool
     abbreviations: Collection[str]
 
 
@@ -89,7 +91,8 @@ def split_sentences(line: str, abbreviations: Collection[str] = ()) -> list[str]
 
     `abbreviations` adds to the usual ones. They are in lower case, without their last full stop.
     """
-    style = _Style(line != line.lower(), " . " in line or line.endswith(" ."), abbreviations)
+    is_tokenized = " . " in line or line.endswith(" .")
+    style = _Style(line != line.lower(), is_tokenized, "。" in line, abbreviations)
     sentences, start, quotes, counted = [], 0, 0, 0
     for stop in _STOPS.finditer(line):
         quotes += len(_STRAIGHT_QUOTE.findall(line, counted, stop.end()))
@@ -97,9 +100,8 @@ def split_sentences(line: str, abbreviations: Collection[str] = ()) -> list[str]
         end = (_CLOSING_A_QUOTE if quotes % 2 else _CLOSING).match(line, stop.end()).end()
         if start < stop.start() and end < len(line):
             before = line[max(start, stop.start() - _REACH) : stop.start()].lstrip()
-            if before and _is_end(
-                before, stop[0], end > stop.end(), line[end : end + _REACH], style
-            ):
+            after, is_closed = line[end : end + _REACH], end > stop.end()
+            if before and _is_end(before, stop[0], is_closed, after, style):
                 sentences.append(line[start:end].lstrip())
                 start = end
     return [*sentences, line[start:].lstrip()] if line else []
@@ -109,14 +111,16 @@ def _is_end(before: str, stop: str, is_closed: bool, after: str, style: _Style) 
     """Whether a stop ends its sentence. `is_closed` says that quotes or brackets follow it."""
     if _GOES_ON.match(after) or (is_closed and stop != "." and _SPEECH_TAG.match(after)):
         return False
-    if _HAS_WIDE_STOP.search(stop) or _AFTER_CJK.match(before[-1] + stop, pos=1):
+    if _HAS_WIDE_STOP.search(stop) or _CJK_QUESTION.match(before[-1] + stop):
         return True
+    if _CJK_AROUND_DOT.match(before[-1] + stop + after):
+        return not style.has_wide_full_stop  # Where there are those, a dot parts a foreign name.
     if not after.startswith(" "):  # As in a decimal or an address.
         return False
     previous, word = _LAST_WORDS.search(before).groups("")
-    if stop == "." and before.endswith(" "):
-        return word.lower() not in _NEVER_LAST
     following = next_word[0] if (next_word := _NEXT_WORD.search(after)) else ""
+    if stop == "." and before.endswith(" "):
+        return not _leads_to(word.lower(), following)
     if following[:1].islower() and not following.endswith("://"):
         is_pause = ".." in stop.replace(" ", "") or "…" in stop
         is_doubtful = style.is_tokenized if stop == "." else (is_closed or is_pause)
@@ -135,14 +139,16 @@ def _is_ordinal(previous: str, following: str) -> bool:
     return following[:1].isdigit() or following[:1].islower()
 
 
+def _leads_to(word: str, following: str) -> bool:
+    """Whether a word is a title or the like, which belongs with the word after its full stop."""
+    is_before_numbers = word in _BEFORE_NUMBERS or word.endswith("str")
+    return word in _NEVER_LAST or (is_before_numbers and following[:1].isdigit())
+
+
 def _is_abbreviation(word: str, following: str, others: Collection[str]) -> bool:
     """Whether the full stop after a word only shortens it."""
-    if word in _NEVER_LAST:
-        return True
-    if following[:1].isdigit() and (word in _BEFORE_NUMBERS or word.endswith("str")):
-        return True
     is_short = word in _SOMETIMES_LAST or word in others or bool(_INITIALS.fullmatch(word))
-    return is_short and following not in _STARTERS
+    return _leads_to(word, following) or (is_short and following not in _STARTERS)
 
 
 def join_sentences(first: str, second: str) -> str:
