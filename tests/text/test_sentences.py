@@ -19,6 +19,7 @@ TEXTS = [
     "See https://example.org/a.b?c=D.E or write to a.b@example.org.| Thanks.| https://example.org",
     '"Is it far?" he asked.| "Is it?" Ann asked.| "No."| "Good.| Let us walk."| (It was.)| Fine.',
     "Well... maybe.| Wait . . .| No.| **Bold.**| Great!| 😀",
+    "I am 25.| Ms. Bell took 30 ms.| That was quick.",
     "1. Open the door.| 2. Walk in.",
     "Am 3. Mai kam sein 30. Gast, z. B. Nr. 8 bzw. Herr Ott.| Er rief: „Halt!“| Es war 1990.| Gut.",
     "Sie wohnt in der Bergstr. 5.| Es war 3. Oktober.| Wir warten bis 5.| Dann gehen wir.",

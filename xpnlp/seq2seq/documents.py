@@ -1,7 +1,6 @@
 """Which parts of a line a translator reads, and learning from its pairs whether that suits it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from math import ceil
 from typing import NamedTuple
 
@@ -101,10 +100,10 @@ def suit_to_pairs(
         "split_sentences": splits and not has_paragraphs,
         "copy_untranslatable": copies and not _rewrites_untranslatable(sources, targets),
     }
-    return replace(
-        settings,
-        abbreviations=" ".join(known if has_paragraphs else abbreviations),
-        **{name: value for name, value in decided.items() if given.get(name) is None},
+    return Settings.of(
+        vars(settings),
+        {name: value for name, value in decided.items() if given.get(name) is None},
+        {"abbreviations": " ".join(known if has_paragraphs else abbreviations)},
     )
 
 

@@ -22,12 +22,11 @@ def _words(text: str) -> frozenset[str]:
 
 # Abbreviations of English and German. Training learns those of other languages.
 _NEVER_LAST = _words(
-    "mr mrs ms messrs dr prof rev hon gen col lt sgt capt gov sen rep pres mt vs cf e.g i.e viz "
-    "hr hrn fr bzw z.b d.h vgl sog inkl ggf evtl zzgl"
+    "mr mrs messrs dr prof lt sgt capt gov vs cf e.g i.e viz hrn bzw z.b d.h vgl sog ggf evtl zzgl"
 )
 _SOMETIMES_LAST = _words(
-    "etc inc ltd co corp bros jr sr st ave blvd rd dept univ approx al feb aug sep sept oct nov "
-    "dec usw ca bspw mio mrd geb chr jh str dipl ing"
+    "ms rev hon gen col sen rep pres mt etc inc ltd co corp bros jr sr st ave blvd rd dept univ "
+    "approx al feb aug sep sept oct nov dec hr fr usw ca bspw inkl mio mrd geb chr jh str dipl ing"
 )
 _BEFORE_NUMBERS = _words("no nos nr fig figs vol pp ch sec eq art abs abb tel jan mar apr jun jul")
 # After an abbreviation, a capital shows a new sentence only in a word that is no name.
@@ -37,9 +36,9 @@ _STARTERS = _words(
     "Der Die Das Ein Eine Ich Du Er Sie Es Wir Und Aber Dann Danach"
 )
 # German writes an ordinal with a full stop, and the noun after it with a capital.
-_BEFORE_ORDINALS = _pattern(
-    r"(?i)[aiu]m|ins|ans|vom|beim|zu[mr]|ab|bis|seit|d(?:e[mnrs]|ie|as)|"
-    r"(?:[dkms]?ein|ihr|unser|jed|dies)(?:e[mnrs]?)?"
+_ARTICLE_AND_NUMERAL = _pattern(
+    r"(?i)\b(?:(?<!\bI )am|im|ins|ans|vom|beim|zu[mr]|ab|bis|seit|d(?:e[mnrs]|ie|as)|"
+    r"(?:[dkms]?ein|ihr|unser|jed|dies)(?:e[mnrs]?)?) \S+$"
 )
 _AFTER_ORDINALS = _words(
     "Januar Februar März April Mai Juni Juli August September Oktober November Dezember "
@@ -69,7 +68,7 @@ _SPEECH_TAG = _pattern(
 _CJK_QUESTION = _pattern(f"{_CJK}[!?]")
 _CJK_AROUND_DOT = _pattern(rf"{_CJK}\.{_CJK}")
 _HAS_WIDE_STOP = _pattern(_WIDE_STOP)
-_LAST_WORDS = _pattern(rf"(?r)(?:(\w+) )?([{SPACED_LETTER}.'’]*) ?$")
+_LAST_WORD = _pattern(rf"(?r)([{SPACED_LETTER}.'’]*) ?$")
 _NEXT_WORD = _pattern(r"\w+(?:\.|://)?")
 _INITIALS = _pattern(r"\p{LC}|\p{LC}{1,2}(?:\.\p{LC}{1,2})+")
 _NUMERAL = _pattern(r"\d{1,3}(?:\.\d{1,2})*|[IVX]{2,}")
@@ -117,7 +116,7 @@ def _is_end(before: str, stop: str, is_closed: bool, after: str, style: _Style) 
         return not style.has_wide_full_stop  # Where there are those, a dot parts a foreign name.
     if not after.startswith(" "):  # As in a decimal or an address.
         return False
-    previous, word = _LAST_WORDS.search(before).groups("")
+    word = _LAST_WORD.search(before)[1]
     following = next_word[0] if (next_word := _NEXT_WORD.search(after)) else ""
     if stop == "." and before.endswith(" "):
         return not _leads_to(word.lower(), following)
@@ -129,12 +128,13 @@ def _is_end(before: str, stop: str, is_closed: bool, after: str, style: _Style) 
     if stop != "." or is_closed:
         return True
     if _NUMERAL.fullmatch(word):
-        return word != before and not _is_ordinal(previous, following)
+        return word != before and not _is_ordinal(before, following)
     return not _is_abbreviation(word.lower(), following, style.abbreviations)
 
 
-def _is_ordinal(previous: str, following: str) -> bool:
-    if following.rstrip(".") in _AFTER_ORDINALS or _BEFORE_ORDINALS.fullmatch(previous):
+def _is_ordinal(before: str, following: str) -> bool:
+    """Whether a full stop makes an ordinal of the numeral at the end of the text before it."""
+    if following.rstrip(".") in _AFTER_ORDINALS or _ARTICLE_AND_NUMERAL.search(before):
         return following not in _STARTERS
     return following[:1].isdigit() or following[:1].islower()
 
