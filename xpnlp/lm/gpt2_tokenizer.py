@@ -28,6 +28,7 @@ _SUPPORTED_PARTS: dict[str, list[Any]] = {
     "normalizer": ["NoneType"],
     "pre_tokenizer": ["ByteLevel"],
     "add_prefix_space": [False],
+    "use_regex": [True],
     "the count of tokens that post_processor adds": [0],
 }
 
@@ -74,6 +75,7 @@ def _from_definition(tokenizers: Any, files: ModelFiles, path: Path) -> Any:
         "normalizer": type(processor.normalizer).__name__,
         "pre_tokenizer": type(processor.pre_tokenizer).__name__,
         "add_prefix_space": getattr(processor.pre_tokenizer, "add_prefix_space", False),
+        "use_regex": getattr(processor.pre_tokenizer, "use_regex", True),
         "the count of tokens that post_processor adds": processor.num_special_tokens_to_add(False),
     }
     files.check_options(_DEFINITION, parts, _SUPPORTED_PARTS)

@@ -44,7 +44,7 @@ class ModelFiles:
         if not is_pretrained(source):
             raise InputError(
                 f"there is no folder {source}; name a model's folder, or one on the Hugging Face "
-                "hub as owner/name, such as openai-community/gpt2"
+                "hub such as openai-community/gpt2, whose first part must not be a folder here"
             )
         config = self.require(CONFIG)
         if self._repository:  # The cache names its folder so. All files must be of one commit.
