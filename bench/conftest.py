@@ -60,7 +60,8 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 def pytest_benchmark_update_machine_info(config: pytest.Config, machine_info: Any) -> None:
     machine_info.pop("node", None)
     machine_info["xpnlp"] = facts = describe_machine("numpy")
-    for peer in ("gensim", "fasttext", "torch", "scikit-learn", "ctranslate2", "mpi4py", "mpich"):
+    peers = "gensim", "fasttext", "torch", "transformers", "scikit-learn", "ctranslate2"
+    for peer in (*peers, "mpi4py", "mpich"):
         with suppress(PackageNotFoundError):
             facts["versions"][peer] = version(peer)
 
