@@ -11,6 +11,7 @@ from xpnlp.kernels.cuda import draw_token as cuda
 from xpnlp.ops.context import suit_kernels
 
 NO_TOKEN = -1
+_STRETCH = 256
 
 
 class Odds(NamedTuple):
@@ -62,9 +63,19 @@ def draw_token_on_host(scores: HostArray, odds: Odds, draw: Draw) -> int:
     if top_p < 1:
         nucleus = _nucleus(weights, top_p)
         ids, weights = nucleus if ids is None else ids[nucleus], weights[nucleus]
-    totals = np.cumsum(weights, out=weights)
-    place = int(totals.searchsorted(draw.uniform * totals[-1], side="right"))
+    place = _place_of(draw.uniform, weights)
     return place if ids is None else int(ids[place])
+
+
+def _place_of(share: float, weights: HostArray) -> int:
+    """Where the running sum passes a share of the total. Plain sums of stretches find it sooner."""
+    ends = np.add.reduceat(weights, np.arange(0, len(weights), _STRETCH)).cumsum()
+    wanted = share * ends[-1]
+    stretch = int(ends.searchsorted(wanted, side="right"))
+    start, before = stretch * _STRETCH, ends[stretch - 1] if stretch else 0.0
+    totals = weights[start : start + _STRETCH].cumsum()
+    # If rounding leaves some over, the last one with any weight takes it.
+    return start + int(min(totals.searchsorted(wanted - before, side="right"), totals.argmax()))
 
 
 def _nucleus(weights: HostArray, share: float) -> HostArray:
