@@ -32,6 +32,14 @@ def test_spacing_comes_back(tokenizer):
         assert read == ids[: len(read)] and written(lexicon, ids[len(read) :], prompt) == CODE
 
 
+@pytest.mark.parametrize("tokenizer", ["subwords", "words"])
+def test_an_indentation_is_one_token_and_leaves_the_word_as_it_is(tokenizer):
+    lexicon = learn("go on\n    go\n        go\n" + "        x\n" * 9, tokenizer)
+    for margin in " " * 4, " " * 8:
+        _, indentation = encode_prompt(lexicon, margin)
+        assert lexicon.encode(margin + "go") == [indentation, *lexicon.encode("go")]
+
+
 def test_a_shared_margin_is_no_layout_and_whitespace_keeps_blank_lines():
     text = "".join(f" {line} \n\n" for line in topic_text().splitlines())
     lexicon = learn(text, "auto")

@@ -4,9 +4,10 @@ import io
 import re
 import warnings
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, groupby, repeat
 from math import inf
+from typing import Any
 
 import numpy as np
 import regex
@@ -35,7 +36,7 @@ _SLICE = 2000  # SentencePiece leaves long lines out of its training.
 SPACE_MARK, _UNKNOWN_MARK = "▁", "▅"  # SentencePiece's own.
 _NOT_TEXT = regex.compile(r"[\p{Cc}\p{Cn}\p{Zl}\p{Zp}\ufffd]")
 NOT_SPACED_TEXT = regex.compile(f"(?!\t){_NOT_TEXT.pattern}")
-_SPARE_SPACES = re.compile("( +)(?= |$)")  # All but the one that a word carries.
+_SPARE_SPACES = re.compile("( +)(?= |$)")
 
 
 class Lexicon:
@@ -113,9 +114,13 @@ class Subwords(Lexicon):
         """The ids of one line, without END. None is UNKNOWN."""
         if not text:
             return []
-        line = " " + (text if self.keeps_spacing else text.rstrip())
+        if not self.keeps_spacing:
+            return self._encode_piece(" " + text.rstrip())
+        return list(chain.from_iterable(map(self._encode_piece, _apart_from_spaces(" " + text))))
+
+    def _encode_piece(self, text: str) -> list[int]:
         # SentencePiece would take its mark in a text for a space, so that goes as bytes.
-        first, *others = line.split(SPACE_MARK) if self.rules > 1 else [line]
+        first, *others = text.split(SPACE_MARK) if self.rules > 1 else [text]
         ids = self.processor.encode(first)
         for part in others:
             ids += self._space_mark_ids + self.processor.encode(part)
@@ -136,6 +141,14 @@ class Subwords(Lexicon):
         return {"sentencepiece": np.frombuffer(self.model, dtype=np.uint8)}
 
 
+def _apart_from_spaces(text: str) -> Iterator[str]:
+    """Runs of spaces, and the text between them.
+
+    A word keeps the one space before it, so it is the same token however far it is indented.
+    """
+    return filter(None, _SPARE_SPACES.split(text))
+
+
 def _splitter(tokenizer: str, rules: int, keeps_spacing: bool) -> tokenizers.Split:
     """The function that cuts a line. Only `words` needs help to keep a run of spaces."""
     split = get_tokenizer(tokenizer, rules).split
@@ -144,7 +157,7 @@ def _splitter(tokenizer: str, rules: int, keeps_spacing: bool) -> tokenizers.Spl
 
     def split_with_spaces(line: str) -> list[str]:
         tokens = []
-        for piece in filter(None, _SPARE_SPACES.split(" " + line)):
+        for piece in _apart_from_spaces(" " + line):
             tokens += split(piece[1:]) if piece.strip(" ") else [piece]
         return tokens if line else []
 
@@ -250,7 +263,10 @@ def _learn_subwords(
         raise InputError(f"max_vocab is {max_vocab}, but this text's subwords need {least} or more")
     slices = (" " + line[at : at + _SLICE] for line in sample for at in range(0, len(line), _SLICE))
     model = io.BytesIO()
-    spacing = {"allow_whitespace_only_pieces": True} if keeps_spacing else {}
+    spacing: dict[str, Any] = {}
+    if keeps_spacing:
+        slices = (piece for text in slices for piece in _apart_from_spaces(text))
+        spacing = {"allow_whitespace_only_pieces": True}
     SentencePieceTrainer.train(
         sentence_iterator=slices,
         model_writer=model,
