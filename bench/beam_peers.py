@@ -2,8 +2,11 @@
 
 import json
 from collections.abc import Callable
+from contextlib import nullcontext
+from copy import copy
 from dataclasses import asdict
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 from unittest.mock import patch
 
@@ -33,7 +36,7 @@ def in_torch(model: Seq2Seq, device: str) -> Translate:
         return attention.out_proj(x.transpose(1, 2).reshape(-1, 1, size))
 
     class Decoder:
-        def start(self, sources: Any) -> Any:
+        def start(self, sources: Any, *_: Any) -> Any:
             ids = torch.tensor(sources.padded(-1).T, dtype=torch.int64, device=device)
             memory = peer.encode(ids)
             crosses = [layer.multihead_attn for layer in peer.decoder.layers]
@@ -70,10 +73,13 @@ def in_torch(model: Seq2Seq, device: str) -> Translate:
     def top_scores(scores: Any, count: int) -> list[Any]:
         return [x.cpu().numpy() for x in scores.log_softmax(-1).topk(count)]
 
+    stand_in = copy(model)
+    stand_in.network = Decoder()
+    stand_in._predictor = lambda: nullcontext(SimpleNamespace(graphs=None, running=nullcontext))
+
     def translate(lines: list[str]) -> list[str]:
-        with patch.object(model, "network", Decoder()), torch.inference_mode():  # noqa: SIM117
-            with patch("xpnlp.textmodel.beam.top_scores", top_scores):
-                return model.translate(lines)
+        with patch("xpnlp.textmodel.beam.top_scores", top_scores), torch.inference_mode():
+            return stand_in.translate(lines)
 
     return translate
 

@@ -36,7 +36,7 @@ def dates(tmp_path_factory: pytest.TempPathFactory) -> tuple[Path, list[str]]:
 
 _RUNNERS = {
     "float32": ["numpy", "cupy", "torch", "torch-gpu", "ctranslate2"],
-    "int8": ["ctranslate2"],
+    "int8": ["numpy", "ctranslate2"],
 }
 
 
@@ -57,7 +57,7 @@ def test_beam(
     name = "beam search" if weights == "float32" else f"beam search in {weights}"
     case.start(f"{name}, one sentence" if count == 1 else name, runner)
     saved, lines = request.getfixturevalue("translator")
-    model = Seq2Seq.load(saved, runner if is_ours else "numpy", workers)
+    model = Seq2Seq.load(saved, runner if is_ours else "numpy", workers, int8=weights == "int8")
     model.settings.split_sentences = False  # As CTranslate2 does not.
     if runner == "ctranslate2":
         translate = beam_peers.in_ctranslate2(model, tmp_path, weights)

@@ -15,7 +15,7 @@ from xpnlp.train import Trainer
 from xpnlp.train.steps import Steps
 
 pytestmark = [
-    pytest.mark.filterwarnings("error:.*without CUDA graphs"),
+    pytest.mark.filterwarnings("error:.*without graphs"),
     pytest.mark.filterwarnings("ignore:.*did not end"),
 ]
 

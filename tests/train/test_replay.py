@@ -16,7 +16,7 @@ from xpnlp.train import Batch, Trainer, WithLoss
 from xpnlp.train.batches import split_rows
 from xpnlp.train.steps import Steps
 
-pytestmark = pytest.mark.filterwarnings("error:.*without CUDA graphs")
+pytestmark = pytest.mark.filterwarnings("error:.*without graphs")
 
 IDS = np.random.default_rng(0).integers(6, size=(8, 4))
 BATCHES = [Batch((ids, ids % 3), 4) for ids in IDS]

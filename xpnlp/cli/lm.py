@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from xpnlp.cli import train_lm
-from xpnlp.cli.options import Backend, Column, Encoding, Workers
+from xpnlp.cli.options import Backend, Column, Encoding, Int8, Workers
 from xpnlp.cli.output import Json, PerToken, print_columns, print_json, print_scores, print_text
 from xpnlp.cli.train_lm import Text
 
@@ -29,6 +29,7 @@ def evaluate(
         bool, Option("--dynamic", help="Also score while learning from the text so far.")
     ] = False,
     dynamic_lr: Annotated[float | None, Option(help="The learning rate for that.")] = None,
+    int8: Int8 = False,
     workers: Workers = -1,
     encoding: Encoding = "utf-8",
     column: Column = None,
@@ -38,7 +39,7 @@ def evaluate(
     """The perplexity of a text, over every token and line end."""
     from xpnlp import LanguageModel
 
-    result = LanguageModel.open(model, backend, workers).evaluate(
+    result = LanguageModel.open(model, backend, workers, int8=int8).evaluate(
         list(map(Path, text)),
         dynamic=dynamic,
         dynamic_lr=dynamic_lr,
@@ -62,6 +63,7 @@ def score(
     model: Model,
     text: Text,
     per_token: PerToken = False,
+    int8: Int8 = False,
     workers: Workers = -1,
     encoding: Encoding = "utf-8",
     column: Column = None,
@@ -73,7 +75,7 @@ def score(
     from xpnlp.runtime.display import announce_compiling
 
     with announce_compiling():
-        scores = LanguageModel.open(model, backend, workers).iter_scores(
+        scores = LanguageModel.open(model, backend, workers, int8=int8).iter_scores(
             list(map(Path, text)), encoding=encoding, column=column or None
         )
         print_scores(scores, per_token, json)
@@ -98,6 +100,7 @@ def generate(
         list[str] | None, Option(help=r"Stop before this; '\n' is a line's end. Repeat for more.")
     ] = None,
     seed: Annotated[int | None, Option(help="The same seed writes the same text.")] = None,
+    int8: Int8 = False,
     workers: Workers = -1,
     backend: Backend = None,
     json: Json = False,
@@ -118,7 +121,7 @@ def generate(
         seed=seed,
     )
     with announce_compiling():
-        writer = LanguageModel.open(model, backend, workers)
+        writer = LanguageModel.open(model, backend, workers, int8=int8)
         if len(prompts) > 1 or samples is not None:
             texts = writer.generate(prompts, length, samples=samples, **options)
             if json:

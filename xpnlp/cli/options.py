@@ -21,6 +21,9 @@ Distributed = Annotated[
     bool, typer.Option("--distributed", help="Train one model on all the ranks of mpiexec.")
 ]
 Workers = Annotated[int, typer.Option(help="Threads; -1: every core.")]
+Int8 = Annotated[
+    bool, typer.Option("--int8", help="Round the weights to 8 bits, which is faster on the CPU.")
+]
 Lower = Annotated[bool, typer.Option("--lower", help="Lower-case every token.")]
 DropPunctuation = Annotated[
     bool, typer.Option("--drop-punctuation", help="Take punctuation off the ends of tokens.")

@@ -10,6 +10,7 @@ from xpnlp.cli import train_seq2seq
 from xpnlp.cli.options import (
     Backend,
     Encoding,
+    Int8,
     Overwrite,
     Workers,
 )
@@ -44,6 +45,7 @@ def translate(
     split_sentences: Split = None,
     copy_untranslatable: Copy = None,
     batch_size: Annotated[int | None, Option(help="Lines to read before answering.")] = None,
+    int8: Int8 = False,
     workers: Workers = -1,
     encoding: Encoding = "utf-8",
     column: Annotated[
@@ -60,7 +62,7 @@ def translate(
 
     if batch_size is None and file == "-" and sys.stdin.isatty():
         batch_size = 1
-    translator = Seq2Seq.load(model, backend, workers)
+    translator = Seq2Seq.load(model, backend, workers, int8=int8)
     results = translator.translate_lines(
         read_lines(file, encoding, column),
         n_best=n_best,
@@ -95,6 +97,7 @@ def score(
     source: Source,
     target: Target = None,
     per_token: PerToken = False,
+    int8: Int8 = False,
     workers: Workers = -1,
     encoding: Encoding = "utf-8",
     column: Column = None,
@@ -106,7 +109,7 @@ def score(
     from xpnlp.runtime.display import announce_compiling
     from xpnlp.seq2seq.pairs import read_pairs
 
-    translator = Seq2Seq.load(model, backend, workers)
+    translator = Seq2Seq.load(model, backend, workers, int8=int8)
     pairs = read_pairs(source, target, encoding, column or None)
     with announce_compiling():
         print_scores(translator.iter_scores(pairs), per_token, json)
@@ -124,6 +127,7 @@ def evaluate(
     bleu_tokenizer: Annotated[
         str, Option(help="sacrebleu's: 13a, zh, intl, char or none.")
     ] = "auto",
+    int8: Int8 = False,
     workers: Workers = -1,
     encoding: Encoding = "utf-8",
     column: Column = None,
@@ -133,7 +137,7 @@ def evaluate(
     """BLEU, chrF and exact match against reference translations."""
     from xpnlp import Seq2Seq
 
-    result = Seq2Seq.load(model, backend, workers).evaluate(
+    result = Seq2Seq.load(model, backend, workers, int8=int8).evaluate(
         source,
         reference,
         bleu_tokenizer=bleu_tokenizer,

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from math import fsum, inf
 from typing import Any, NamedTuple, Self, Unpack, overload
 
@@ -18,7 +17,6 @@ from xpnlp.lm.reading import ids_to_score
 from xpnlp.lm.recurrent import RecurrentModel
 from xpnlp.lm.settings import Settings, TrainOptions
 from xpnlp.lm.transformer import TransformerModel
-from xpnlp.nn.graphs import ModelGraphs
 from xpnlp.nn.layer import Rng
 from xpnlp.runtime.display import watching
 from xpnlp.runtime.progress import Watcher
@@ -37,20 +35,6 @@ class Evaluation(NamedTuple):
     tokens: int  # Line ends count too.
     unknown_share: float
     dynamic_perplexity: float | None = None
-
-
-class _Predictor:
-    """Runs a network whose weights stand still, for one chain of states at a time."""
-
-    def __init__(self, network: nn.Layer, workers: int) -> None:
-        self.graphs, self._workers = ModelGraphs(network), workers
-        self._factors: dict[nn.Param, object] = {}
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """Inside, products use the packed weights. A generator must leave this before it yields."""
-        with ops.computing(self._workers), nn.frozen_weights(self._factors):
-            yield
 
 
 class LanguageModel(TextModel):
@@ -80,16 +64,28 @@ class LanguageModel(TextModel):
 
     @classmethod
     def from_pretrained(
-        cls, source: PathLike, backend: str | None = None, workers: int | None = None
+        cls,
+        source: PathLike,
+        backend: str | None = None,
+        workers: int | None = None,
+        *,
+        int8: bool = False,
     ) -> Self:
         """Return the GPT-2 model of a Hugging Face hub name or a folder. See docs/pretrained.md."""
-        return cls._with_weights(*gpt2.read(source), backend, workers)
+        return cls._with_weights(*gpt2.read(source), backend, workers, int8)
 
     @classmethod
-    def open(cls, name: str, backend: str | None = None, workers: int | None = None) -> Self:
+    def open(
+        cls,
+        name: str,
+        backend: str | None = None,
+        workers: int | None = None,
+        *,
+        int8: bool = False,
+    ) -> Self:
         """Return the model in a file, in a GPT-2 folder, or of a hub name, as the commands do."""
         read = cls.from_pretrained if hub.is_pretrained(name) else cls.load
-        return read(name, backend, workers)
+        return read(name, backend, workers, int8=int8)
 
     def export(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a GPT-2 model as a folder that transformers loads."""
@@ -134,10 +130,12 @@ class LanguageModel(TextModel):
         dynamic_lr = checked_number("dynamic_lr", dynamic_lr, float, 0, inf)
         network, lexicon, adapted = self.network, self.lexicon, None
         ids = ids_to_score(lexicon, text, encoding, column)
-        with watching(progress) as watch, ops.computing(self.workers):
-            loss = scoring.static_loss(network, lexicon, ids, ModelGraphs(network), watch)
+        with watching(progress) as watch:
+            with self._predictor() as predictor, predictor.running():
+                loss = scoring.static_loss(network, lexicon, ids, predictor.graphs, watch)
             if dynamic:
-                dynamic_loss = scoring.dynamic_loss(network, lexicon, ids, dynamic_lr, watch)
+                with ops.computing(self.workers):
+                    dynamic_loss = scoring.dynamic_loss(network, lexicon, ids, dynamic_lr, watch)
                 adapted = scoring.perplexity(dynamic_loss)
         unknown = lexicon.count_unknown(ids)
         return Evaluation(scoring.perplexity(loss), loss, len(ids), unknown / len(ids), adapted)
@@ -175,7 +173,7 @@ class LanguageModel(TextModel):
 
     def _scores(self, lines: Iterable[str]) -> Iterator[TokenScores]:
         unknown = total = 0
-        with self._predicting() as predictor:
+        with self._predictor() as predictor:
             for block in blocks_of(self.lexicon, lines):
                 unknown += sum(map(self.lexicon.count_unknown, block))
                 total += sum(map(len, block))
@@ -226,7 +224,7 @@ class LanguageModel(TextModel):
         writer = Writer(self.lexicon, length, **options)
         texts = writer.begin([prompt] if is_one_prompt else prompt, count)
         pieces = [[text.prompt] for text in texts]
-        with self._predicting() as predictor, predictor.running():
+        with self._predictor() as predictor, predictor.running():
             for number, piece in writer.pieces(self.network, texts, predictor.graphs):
                 pieces[number].append(piece)
         written = list(map("".join, pieces))
@@ -240,7 +238,7 @@ class LanguageModel(TextModel):
         return self._stream(writer, writer.begin([prompt], samples=1))
 
     def _stream(self, writer: Writer, texts: list[Continuation]) -> Iterator[str]:
-        with self._predicting() as predictor:
+        with self._predictor() as predictor:
             pieces = writer.pieces(self.network, texts, predictor.graphs)
             while True:
                 with predictor.running():  # The caller's own code must not run inside this.
@@ -248,7 +246,3 @@ class LanguageModel(TextModel):
                 if not piece:
                     return
                 yield piece
-
-    @contextmanager
-    def _predicting(self) -> Iterator[_Predictor]:
-        yield _Predictor(self.network, self.workers)

@@ -108,9 +108,8 @@ class RecurrentModel(nn.Layer):
     def step(self, ids: Sequence[int], state: _Decoding) -> tuple[Array, _Decoding]:
         """Read one more id of each text. Return the next scores and state, and use this one up."""
         graphs, width, layers = state
-        scores, layers = graphs.run(
-            self._decode, layers, padded_to(np.array(ids, np.int32), (width,))
-        )
+        padded = padded_to(np.array(ids, np.int32), (width,))
+        scores, layers = graphs.for_decoding(width).run(self._decode, layers, padded)
         return scores[: len(ids)], _Decoding(graphs, width, layers)
 
     def select(self, state: _Decoding, parents: Sequence[int]) -> _Decoding:

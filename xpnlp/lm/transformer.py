@@ -158,7 +158,9 @@ class TransformerModel(nn.Layer):
         tokens += [(0, 0, spare_row)] * (padded_size(xp, len(tokens), planned=width) - len(tokens))
         ids, positions, new_rows = np.array(tokens, np.int32).T.copy()
         inputs = ids, positions, new_rows, last_rows, layout
-        scores, kv_caches = graphs.run(self._decode, state.kv_caches, *inputs)
+        scores, kv_caches = graphs.for_decoding(len(ids)).run(
+            self._decode, state.kv_caches, *inputs
+        )
         return scores[:count], state._replace(kv_caches=kv_caches)
 
     def _decode(

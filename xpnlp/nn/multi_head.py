@@ -10,6 +10,7 @@ from xpnlp.errors import InputError
 from xpnlp.nn.basic import Affine
 from xpnlp.nn.layer import Layer, Rng, normal
 from xpnlp.ops.attention import attention, attention_backward, attention_weights
+from xpnlp.ops.scatter import put_rows
 from xpnlp.ops.sequences import Layout
 
 
@@ -78,7 +79,7 @@ class SelfAttention(_MultiHead):
         The cache is (rows, 2 * size), and the layout's keys name its rows.
         """
         qkv = self.to_qkv(x)
-        kv_cache[new_rows] = qkv[:, self.size :]
+        put_rows(kv_cache, new_rows, qkv[:, self.size :])
         return self.merge(self._attend([qkv[:, : self.size], *self._split(kv_cache)], layout))
 
 

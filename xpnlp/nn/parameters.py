@@ -11,7 +11,7 @@ from xpnlp import ops
 from xpnlp.backend import Array, HostArray, to_host
 from xpnlp.errors import InputError
 from xpnlp.ops.context import own_copy, untouched_zeros
-from xpnlp.ops.products import Factor
+from xpnlp.ops.products import Factor, quantized
 
 _ALIGNMENT = 16  # Floats. Each parameter starts on a cache line.
 
@@ -37,11 +37,7 @@ class Param:
     def factor(self) -> Factor:
         """`data` as the right factor of a product. It is packed once while weights are frozen."""
         factors = _frozen_factors.get()
-        if factors is None:
-            return self.data
-        if self not in factors:
-            factors[self] = ops.prepared(self.data)
-        return factors[self]
+        return self.data if factors is None else factors[self]
 
     @property
     def T(self) -> "Param":
@@ -96,13 +92,26 @@ def _refuse_new_array(holder: Any, name: str, value: Any) -> None:
         )
 
 
-_frozen_factors: ContextVar[dict[Param, Factor] | None] = ContextVar("factors", default=None)
+class Factors(dict[Param, Factor]):
+    """Each weight as a right factor, packed at its first use, and rounded if `int8`."""
+
+    def __init__(self, int8: bool = False) -> None:
+        self._prepare = quantized if int8 else ops.prepared
+
+    def __missing__(self, param: Param) -> Factor:
+        # If another thread came first, its copy stays.
+        return self.setdefault(param, self._prepare(param.data))
+
+
+_frozen_factors: ContextVar[Factors | None] = ContextVar("factors", default=None)
 
 
 @contextmanager
-def frozen_weights(factors: dict[Param, Factor] | None = None) -> Iterator[None]:
+def frozen_weights(factors: Factors | None = None) -> Iterator[None]:
     """Speed up many small products, by packing each weight once. No weight may change inside."""
-    token = _frozen_factors.set({} if factors is None else factors)
+    if factors is None:
+        factors = _frozen_factors.get()
+    token = _frozen_factors.set(Factors() if factors is None else factors)
     try:
         yield
     finally:

@@ -219,7 +219,7 @@ class Blocks(Layer):
     ) -> None:
         super().__init__(xp)
         rng = np.random.default_rng(rng)
-        self.blocks = [Block(xp, shape, rng, cross) for _ in range(count)]
+        self.blocks = tuple(Block(xp, shape, rng, cross) for _ in range(count))
         self.norm = Sequential(xp)
         if shape.norm_first:  # Otherwise each block already ends with one.
             self.norm = Sequential(xp, LayerNorm(xp, shape.size))

@@ -4,11 +4,13 @@ Queries, keys and values are matrices of rows, whose columns the heads share out
 which rows make up each sequence. A row that is in none, or a query with no keys, gets zeros.
 """
 
+import operator
 from collections.abc import Sequence
 
 from xpnlp.backend import Array, Namespace, namespace_of, on_host
 from xpnlp.errors import InputError
 from xpnlp.kernels.cpu import attention as cpu
+from xpnlp.kernels.cpu.jit import launch
 from xpnlp.kernels.cuda import attention as cuda
 from xpnlp.kernels.cuda import batched_attention
 from xpnlp.ops.context import FLOAT32, empty, in_tf32, zeros
@@ -58,10 +60,10 @@ def attention_backward(
 
 
 def _clear_unless_covered(result: Array, sequences: Sequences) -> None:
-    """The kernels write only the rows of the sequences. In a GPU's graph, those change unseen."""
+    """The kernels write only the rows of the sequences. In a graph, those change unseen."""
     is_covered = isinstance(sequences, CheckedSequences) and sequences.rows_used == len(result)
     if not (on_host(result) and is_covered):
-        result[...] = 0
+        launch(operator.setitem, result, ..., 0)
 
 
 def _suit_kernel(heads: int, of_queries: Sequence[Array], of_keys: Sequence[Array]) -> bool:

@@ -1,4 +1,4 @@
-"""What an op does differently while a GPU graph is captured, when no value can be read or sent."""
+"""What an op does differently while a graph is captured, when no value can be read or sent."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,9 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from xpnlp.backend import Array
+from xpnlp.backend import Array, on_host
+from xpnlp.errors import InputError
+from xpnlp.kernels.cpu.jit import launch
 from xpnlp.kernels.cuda import graphs as cuda
 
 KEYS_PER_STEP = 1024  # The deepest translator draws 322.
@@ -30,8 +32,17 @@ def is_capturing() -> bool:
 
 
 def ids_checked_at_replay(ids: Array, count: int) -> Array:
-    """Return ids as int32, which each replay checks against `count`."""
-    return cuda.ids_below(ids, count, _exceeded.get())
+    """Return ids that each replay checks against `count`. A GPU's become int32."""
+    if not on_host(ids):
+        return cuda.ids_below(ids, count, _exceeded.get())
+    launch(lambda: check_id_range(min(ids.flat), max(ids.flat), count))  # They are few.
+    return ids
+
+
+def check_id_range(lowest: int, highest: int, count: int) -> None:
+    """Raise InputError unless ids of this range all lie in a table of `count` rows."""
+    if lowest < 0 or highest >= count:
+        raise InputError(f"ids run from {lowest} to {highest}, outside 0 to {count - 1}")
 
 
 def highest_known(x: Array) -> int:

@@ -11,6 +11,7 @@ from xpnlp.checks import check_choice
 from xpnlp.kernels.cpu import buffers
 from xpnlp.kernels.cpu.team import team_of
 from xpnlp.kernels.cpu.tiles import HAS_FAST_BFLOAT16
+from xpnlp.ops.capture import is_capturing
 from xpnlp.runtime.threads import checked_workers
 
 PRECISIONS = ("float32", "bfloat16")
@@ -52,9 +53,12 @@ def suit_kernels(*arrays: Array) -> bool:
 
 def empty(shape: tuple[int, ...], like: Array) -> Array:
     """Return an unset array with the backend and dtype of `like`."""
-    if on_host(like):
-        return buffers.empty(shape, like.dtype)
-    return namespace_of(like).empty(shape, dtype=like.dtype)
+    if not on_host(like):
+        return namespace_of(like).empty(shape, dtype=like.dtype)
+    array = buffers.empty(shape, like.dtype)
+    if is_capturing():  # Work that a graph misses must not pass its check on leftover values.
+        array.fill(np.nan)
+    return array
 
 
 def zeros_like(matrix: Array) -> Array:

@@ -3,6 +3,7 @@
 A step is one product and one kernel. All other products are taken once, for all the steps.
 """
 
+import operator
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xpnlp.backend import Array, namespace_of, on_host
+from xpnlp.kernels.cpu.jit import launch
 from xpnlp.kernels.formula import COLUMN, MATRIX
 from xpnlp.ops.context import FLOAT32, empty, suit_kernels, zeros
 from xpnlp.ops.elementwise import fused, where
@@ -140,7 +142,7 @@ def _input_gates(weights: Weights, x: Array) -> Array:
         return matmul(x, weights.input, bias)
     gates = empty((*x.shape[:-1], len(bias)), bias)
     matmul(as_rows(x), weights.input, bias[:width], out=as_rows(gates)[:, :width])
-    gates[..., width:] = bias[width:]
+    launch(operator.setitem, gates[..., width:], ..., bias[width:])
     return gates
 
 

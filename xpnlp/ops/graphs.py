@@ -1,26 +1,35 @@
-"""Running a step as one CUDA graph, so that a GPU does not wait for Python to issue its kernels.
+"""Running a step as one graph, so that its kernels do not wait for Python to issue them.
+
+A GPU replays every step. The CPU replays only decoding steps of a few rows.
 
 A step is a function of (state, *inputs) that returns (result, next state). All four are nested
 tuples or lists. The state and the result hold device arrays. Of the inputs, arrays, floats and
 generators reach each replay afresh, while shapes, ints, strings, layers and None select the graph.
 """
 
+import operator
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from xpnlp.backend import Array, HostArray, Namespace, free_gpu_bytes, is_host, on_host, to_host
 from xpnlp.errors import InputError
+from xpnlp.kernels.cpu import graphs as cpu
+from xpnlp.kernels.cpu.jit import launch
 from xpnlp.kernels.cuda import graphs as cuda
 from xpnlp.ops.capture import DeviceKeys, capturing, next_keys
+from xpnlp.ops.context import empty
 
 Nested: TypeAlias = Any
 Step: TypeAlias = Callable[..., tuple[Nested, Nested]]
 
 MAX_GRAPHS = 128  # Steps of any further shapes run plainly.
 _MAX_STATE_BYTES = 1 << 30  # Past this, the graphs of earlier states make way.
+_MAX_CPU_ROWS = 32  # With more, Python is a small part of a step, and shapes seldom repeat.
+_CPU_PLAIN_RUNS = 3
 _TOLERANCE = 2e-3  # Of a change's norm. Atomic sums have no order, and TF32 magnifies that.
 
 
@@ -37,6 +46,7 @@ class Replayable:
         cls.is_replayable = vars(cls).get("is_replayable", cls.__module__.startswith("xpnlp."))
 
 
+_NESTS = (tuple, list)
 _CONSTANTS = (int, str, type(None), Replayable)
 
 
@@ -46,13 +56,32 @@ class Graphs:
     It serves one thread, and one chain of states: a replay overwrites the state that it was given.
     """
 
-    def __init__(self, xp: Namespace) -> None:
+    def __init__(self, xp: Namespace, decodes_on_cpu: bool = False) -> None:
         self.is_on = not is_host(xp)
-        self._xp = xp
+        self._xp, self._backend = xp, cpu if is_host(xp) else cuda
         self._graphs: dict[Hashable, _Graph] = {}
         self._states: dict[Hashable, Nested] = {}  # The arrays that graphs keep each state in.
-        self._capturer: cuda.Capturer | None = None
+        self._state_bytes = 0
+        self._latest: tuple[Nested, Hashable] = None, None  # A state of those, and its signature.
+        self._capturer: Any = None
         self._exceeded: Array | None = None
+        self._decoding = self
+        if decodes_on_cpu and is_host(xp):
+            self._decoding = _CpuGraphs(xp)
+
+    @property
+    def is_full(self) -> bool:
+        """Whether these graphs are too many or too large to be kept for a later call."""
+        graphs = self._decoding
+        return len(graphs._graphs) >= MAX_GRAPHS or graphs._state_bytes > _MAX_STATE_BYTES // 4
+
+    def for_decoding(self, rows: int) -> "Graphs":
+        """Return the graphs for a step of so many rows that leaves no work to NumPy itself."""
+        return self._decoding if rows <= _MAX_CPU_ROWS else self
+
+    def table_size(self, size: int, planned: int = 0) -> int:
+        """Return the room for a table whose unused part costs no time. A replay needs few sizes."""
+        return 1 << (max(size, planned) - 1).bit_length() if self.is_on else size
 
     def run(
         self, step: Step, state: Nested, *inputs: Nested, changes: Sequence[Array] = ()
@@ -64,14 +93,17 @@ class Graphs:
         """
         if not self.is_on:
             return step(state, *inputs)
-        key = step, _signature(state), _signature(inputs)
+        variables: list[Any] = []
+        shapes = self._latest[1] if state is self._latest[0] else _signature(state)
+        key = step, shapes, _signature(inputs, variables)
         if graph := self._graphs.get(key):
-            graph.load(state, inputs)
+            graph.load(state, variables)
+            self._latest = self._states[shapes], shapes
             if graph.is_trusted:
                 return graph.replay()
             return self._compare(graph, lambda: step(state, *inputs), state, changes)
         outputs = step(state, *inputs)
-        if len(self._graphs) < MAX_GRAPHS:
+        if self._is_worth_capturing(key):
             try:
                 graph = self._capture(step, state, inputs)
                 self._graphs[key] = graph
@@ -86,24 +118,30 @@ class Graphs:
 
     def clear(self) -> None:
         """Forget the graphs, and free their memory."""
-        if self._capturer:
+        if self._capturer and self._backend is cuda:
             cuda.wait()
         self._graphs, self._states, self._capturer = {}, {}, None
+        self._state_bytes, self._latest = 0, (None, None)
+
+    def _is_worth_capturing(self, key: Hashable) -> bool:
+        return len(self._graphs) < MAX_GRAPHS
 
     def _capture(self, step: Step, state: Nested, inputs: Nested) -> "_Graph":
         xp, shapes = self._xp, _signature(state)
-        if any(on_host(x) or not _is_array(x) for x in _variables(state)):
+        if not all(_is_array(x) and on_host(x) == is_host(xp) for x in _variables(state)):
             raise TypeError("a state must consist of device arrays")
         if shapes not in self._states:
-            if sum(x.nbytes for x in _variables([*self._states.values()])) > _MAX_STATE_BYTES:
+            if self._state_bytes > _MAX_STATE_BYTES:
                 self.clear()
-            self._states[shapes] = _mapped(lambda x: xp.empty(x.shape, dtype=x.dtype), state)
+            self._state_bytes += sum(x.nbytes for x in _variables(state))
         if self._exceeded is None:
             self._exceeded = xp.zeros(1, dtype=xp.uint64)
-        self._capturer = self._capturer or cuda.Capturer()
+        self._capturer = self._capturer or self._backend.Capturer()
         with capturing(self._exceeded):
-            graph = _Graph(self._capturer, step, self._states[shapes], inputs)
-        if free_gpu_bytes() < 2 * self._capturer.bytes_held:
+            if shapes not in self._states:
+                self._states[shapes] = _mapped(lambda x: empty(x.shape, x), state)
+            graph = _Graph(self._backend.Upload, self._capturer, step, self._states[shapes], inputs)
+        if self._backend is cuda and free_gpu_bytes() < 2 * self._capturer.bytes_held:
             raise MemoryError("the GPU has too little room left for a plain step")
         return graph
 
@@ -136,7 +174,21 @@ class Graphs:
     def _give_up(self, reason: str) -> None:
         self.is_on = False
         self.clear()
-        warnings.warn(f"{reason}; going on without CUDA graphs, which is slower", stacklevel=1)
+        warnings.warn(f"{reason}; going on without graphs, which is slower", stacklevel=1)
+
+
+class _CpuGraphs(Graphs):
+    """Graphs that are on, though the CPU runs them."""
+
+    def __init__(self, xp: Namespace) -> None:
+        super().__init__(xp)
+        self.is_on = True
+        self._plain_runs: Counter[Hashable] = Counter()
+
+    def _is_worth_capturing(self, key: Hashable) -> bool:
+        """The comparison costs a whole step, which a shape that soon passes would never repay."""
+        self._plain_runs[key] += 1
+        return self._plain_runs[key] >= _CPU_PLAIN_RUNS and super()._is_worth_capturing(key)
 
 
 NO_GRAPHS = Graphs(np)
@@ -145,9 +197,11 @@ NO_GRAPHS = Graphs(np)
 class _Graph:
     """One captured step, with the arrays that it reads and writes."""
 
-    def __init__(self, capturer: cuda.Capturer, step: Step, state: Nested, inputs: Nested) -> None:
+    def __init__(
+        self, upload: Any, capturer: Any, step: Step, state: Nested, inputs: Nested
+    ) -> None:
         self.is_trusted = False
-        self._state, self._upload = state, cuda.Upload([*map(_as_array, _variables(inputs))])
+        self._state, self._upload = state, upload([*map(_as_array, _variables(inputs))])
         arrays = iter(self._upload.arrays)
 
         def stand_in(x: Any) -> Any:
@@ -161,11 +215,11 @@ class _Graph:
 
         self._graph = capturer.capture(work)
 
-    def load(self, state: Nested, inputs: Nested) -> None:
-        """Queue the copies of a step's arguments to where the graph reads them."""
+    def load(self, state: Nested, variables: list[Any]) -> None:
+        """Queue the copies of a state and the inputs' variables to where the graph reads them."""
         if state is not self._state:
             _assign(self._state, state)
-        self._upload.send([*map(_as_array, _variables(inputs))])
+        self._upload.send([*map(_as_array, variables)])
 
     def replay(self) -> tuple[Nested, Nested]:
         """Queue the step. What lies in the pool is copied out, since any graph may overwrite it."""
@@ -179,37 +233,35 @@ def _is_array(x: Any) -> bool:
 
 
 def _as_array(x: Any) -> Array:
-    if isinstance(x, np.random.Generator):
-        return next_keys(x)
     if isinstance(x, float):
         return np.float32(x)
-    if not _is_array(x) or x.dtype.kind not in "biuf":
-        raise TypeError(f"a graph cannot take {x!r:.40} as an input")
-    return x
+    if _is_array(x) and x.dtype.kind in "biuf":
+        return x
+    if isinstance(x, np.random.Generator):
+        return next_keys(x)
+    raise TypeError(f"a graph cannot take {x!r:.40} as an input")
 
 
-def _signature(nested: Nested) -> Any:
-    """All that a graph takes for granted about some values."""
-    if isinstance(nested, tuple | list):
-        return tuple(map(_signature, nested))
-    if _is_array(nested):
-        return nested.shape, nested.dtype
-    if isinstance(nested, Replayable):
-        return id(nested)
-    return nested if isinstance(nested, _CONSTANTS) else type(nested)
+def _signature(nested: Nested, variables: list[Any] | None = None) -> Any:
+    """All that a graph takes for granted about some values. What may vary goes to `variables`."""
+    if isinstance(nested, _NESTS):
+        return tuple([_signature(part, variables) for part in nested])
+    if isinstance(nested, _CONSTANTS):
+        return id(nested) if isinstance(nested, Replayable) else nested
+    if variables is not None:
+        variables.append(nested)
+    return (nested.shape, nested.dtype) if _is_array(nested) else type(nested)
 
 
-def _variables(nested: Nested) -> Iterator[Any]:
-    if isinstance(nested, tuple | list):
-        for part in nested:
-            yield from _variables(part)
-    elif not isinstance(nested, _CONSTANTS):
-        yield nested
+def _variables(nested: Nested) -> list[Any]:
+    variables: list[Any] = []
+    _signature(nested, variables)
+    return variables
 
 
 def _mapped(function: Callable[[Any], Any], nested: Nested) -> Nested:
     """The same nest, with `function` of each variable."""
-    if not isinstance(nested, tuple | list):
+    if not isinstance(nested, _NESTS):
         return nested if isinstance(nested, _CONSTANTS) else function(nested)
     parts = [_mapped(function, part) for part in nested]
     return type(nested)(*parts) if hasattr(nested, "_fields") else type(nested)(parts)
@@ -223,7 +275,7 @@ def copied(nested: Nested) -> Nested:
 def _assign(targets: Nested, values: Nested) -> None:
     for target, x in zip(_variables(targets), _variables(values), strict=True):
         if x is not target:
-            target[...] = x
+            launch(operator.setitem, target, ..., x)
 
 
 def _restore(arrays: Sequence[Array], values: Sequence[HostArray]) -> None:

@@ -4,17 +4,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from xpnlp.backend import Array, HostArray, namespace_of, on_host
+from xpnlp.backend import Array, HostArray, Namespace, namespace_of, on_host
 from xpnlp.errors import InputError
 from xpnlp.kernels.arithmetic import round_up
+from xpnlp.kernels.cpu import checksum, int8, sums
 from xpnlp.kernels.cpu import matmul as cpu
-from xpnlp.kernels.cpu import sums
 from xpnlp.kernels.cuda import cublas
 from xpnlp.kernels.cuda import products as cuda
 from xpnlp.kernels.cuda import sums as cuda_sums
 from xpnlp.ops.context import FLOAT32, empty, in_bfloat16, in_tf32, suit_kernels, zeros
 
-Factor: TypeAlias = Any  # A matrix, or what `prepared` made of one.
+Factor: TypeAlias = Any  # A matrix, or what `prepared` or `quantized` made of one.
+_PREPARED = cpu.Packed, int8.Quantized
 
 
 def matmul(a: Array, b: Factor, bias: Array | None = None, out: Array | None = None) -> Array:
@@ -39,7 +40,7 @@ def matmul(a: Array, b: Factor, bias: Array | None = None, out: Array | None = N
     else:
         out = empty(shape, a) if out is None else out
         base = cpu.NOTHING if bias is None else np.ascontiguousarray(bias)[None]
-        cpu.multiply(_with_lines(a), _with_lines(b), base, out, in_bfloat16())
+        _multiply_on_cpu(a, b, base, out)
         return out
     if out is None or out is product:
         return product
@@ -58,7 +59,7 @@ def add_matmul(total: Array, a: Array, b: Factor) -> None:
     if _overlaps(total, a, matrix):
         total += matmul(a, b)
     elif _suits_kernel(a, matrix, total):
-        cpu.multiply(_with_lines(a), _with_lines(b), total, total, in_bfloat16())
+        _multiply_on_cpu(a, b, total, total)
     elif _suits_cublas(a, matrix) and _cublas_can_write(total, a):
         cuda.add_product(total, a, matrix, in_tf32())
     elif on_host(a):
@@ -83,6 +84,31 @@ def prepared(b: Factor) -> Factor:
     if on_host(b) and b.dtype == FLOAT32 and b.size:
         return cpu.packed(_with_lines(b), in_bfloat16())
     return b
+
+
+def quantized(b: Array) -> Factor:
+    """Return a float32 matrix on the host as a right factor of 8 bits for each weight."""
+    return int8.quantized(b)
+
+
+def quantized_xp(xp: Namespace, b: Array) -> Array:
+    """The definition of `quantized`: the matrix that its factor stands for.
+
+    Rows are standardized first. A few of GPT-2's are nearly constant and meet huge inputs, so one
+    scale for each column alone would cost 2% in perplexity.
+    """
+    means = xp.mean(b, axis=1, keepdims=True)
+    peaks = xp.max(xp.abs(b - means), axis=1, keepdims=True)
+    row_scales = xp.maximum(xp.std(b, axis=1, keepdims=True), peaks / int8.MAX_DEVIATIONS)
+    standard = (b - means) / xp.maximum(row_scales, 1e-30)
+    column_scales = xp.max(xp.abs(standard), axis=0) / int8.LEVELS
+    levels = xp.round(standard / xp.maximum(column_scales, 1e-30))
+    return means + row_scales * levels * column_scales
+
+
+def stamp_of(weights: Array) -> bytes:
+    """Return what differs once factors of these weights are outdated. A GPU's never are."""
+    return checksum.checksum(weights) if on_host(weights) else b""
 
 
 def aligned_size(size: int, like: Array) -> int:
@@ -142,7 +168,14 @@ def sum_of_squares(vector: Array) -> Array:
 
 def unpacked(b: Factor) -> Array:
     """Return the matrix of a factor, whether or not it is `prepared`."""
-    return b.matrix if type(b) is cpu.Packed else b
+    return b.matrix if type(b) in _PREPARED else b
+
+
+def _multiply_on_cpu(a: HostArray, b: Factor, base: HostArray, out: HostArray) -> None:
+    if type(b) is int8.Quantized:
+        int8.multiply(np.ascontiguousarray(a), b, base, out)
+    else:
+        cpu.multiply(_with_lines(a), _with_lines(b), base, out, in_bfloat16())
 
 
 def _overlaps(out: Array, a: Array, b: Array, bias: Array | None = None) -> bool:

@@ -1,12 +1,15 @@
 """Taking rows from a table by id, and the backward of that: adding rows into it."""
 
+import operator
+
 import numpy as np
 
 from xpnlp.backend import Array, Namespace, namespace_of, on_host, to_host
 from xpnlp.errors import InputError
 from xpnlp.kernels.cpu import scatter as cpu
+from xpnlp.kernels.cpu.jit import launch
 from xpnlp.kernels.cuda import scatter as cuda
-from xpnlp.ops.capture import ids_checked_at_replay, is_capturing
+from xpnlp.ops.capture import check_id_range, ids_checked_at_replay, is_capturing
 from xpnlp.ops.context import empty
 
 
@@ -21,8 +24,8 @@ def checked_ids(xp: Namespace, ids: Array, count: int) -> Array:
         raise InputError(f"ids must be integers, not {ids.dtype}")
     if is_capturing():
         return ids_checked_at_replay(xp.asarray(ids), count)
-    if on_host(ids) and ids.size and not (ids.min() >= 0 and ids.max() < count):
-        raise InputError(f"ids run from {ids.min()} to {ids.max()}, outside 0 to {count - 1}")
+    if on_host(ids) and ids.size:
+        check_id_range(ids.min(), ids.max(), count)
     return xp.asarray(ids.astype(np.int32, order="C", copy=False))
 
 
@@ -36,8 +39,14 @@ def gather_rows(table: Array, ids: Array) -> Array:
     """Return table[ids], for ids from `checked_ids`."""
     if not on_host(table):
         return table[ids]
-    # In its default mode, `take` writes to a buffer first.
-    return table.take(ids, axis=0, out=empty(ids.shape + table.shape[1:], table), mode="clip")
+    rows = empty(ids.shape + table.shape[1:], table)
+    launch(table.take, ids, 0, rows, "clip")  # In its default mode, it writes to a buffer first.
+    return rows
+
+
+def put_rows(table: Array, ids: Array, rows: Array) -> None:
+    """table[ids] = rows."""
+    launch(operator.setitem, table, ids, rows)
 
 
 def scatter_add(table: Array, ids: Array, rows: Array) -> None:

@@ -10,6 +10,7 @@ from xpnlp.backend import Array, HostArray, Namespace, is_host, on_host, to_host
 from xpnlp.errors import InputError
 from xpnlp.kernels.layout import Layout as Layout
 from xpnlp.kernels.layout import Sequences as Sequences
+from xpnlp.ops.capture import is_capturing
 
 
 class CheckedSequences(Sequences):
@@ -48,8 +49,9 @@ def _evenly_spaced(xp: Namespace, starts: HostArray, stride: int, counts: HostAr
 
 def placed(xp: Namespace, layout: Layout) -> Layout:
     """Return a valid layout that was made on the host, on the backend of `xp`."""
+    is_in_place = is_host(xp) and not is_capturing()
     queries, keys = (
-        x if is_host(xp) and isinstance(x, CheckedSequences) else trusted(xp, *x)
+        x if is_in_place and isinstance(x, CheckedSequences) else trusted(xp, *x)
         for x in (layout.queries, layout.keys)
     )
     return Layout(queries, keys, layout.causal)
@@ -59,7 +61,8 @@ def trusted(
     xp: Namespace, rows: Array, counts: Array, shares_rows: bool = False
 ) -> CheckedSequences:
     """Return sequences on the backend of `xp`, from tables that the caller knows to be valid."""
-    if not on_host(rows):  # Their sizes are out of sight, so these stand in, and pass every check.
+    if is_capturing() or not on_host(rows):
+        # Their sizes are out of sight, so these stand in, and pass every check.
         tables = (x.astype(np.int32, order="C", copy=False) for x in (rows, counts))
         sequences = CheckedSequences(*tables)
         sequences.lengths, sequences.rows_needed = [0] * len(counts), 1

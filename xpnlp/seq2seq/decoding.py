@@ -39,8 +39,9 @@ class SourceRows(NamedTuple):
 
     def select(self, xp: Namespace, parents: HostArray) -> "SourceRows":
         """Keep the sentences of `parents`, (sentences, width): the hypotheses that go on."""
-        (rows, counts), kept = self.sentences, parents[:, 0] // self.width
-        if parents.shape == (len(counts), self.width) and (kept == np.arange(len(counts))).all():
+        rows, counts = self.sentences
+        if parents.shape == (len(counts), self.width):  # Sentences keep their order.
             return self
+        kept = parents[:, 0] // self.width
         sentences = trusted(np, rows[kept], counts[kept])
         return self.of(xp, sentences, parents.shape[1], planned=self.layout.queries.rows.shape)

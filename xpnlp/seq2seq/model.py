@@ -14,7 +14,6 @@ from xpnlp.backend import Namespace, to_host
 from xpnlp.checks import checked_number
 from xpnlp.errors import InputError
 from xpnlp.io.files import PathLike
-from xpnlp.nn.graphs import ModelGraphs
 from xpnlp.nn.layer import Rng
 from xpnlp.runtime.display import watching
 from xpnlp.runtime.progress import Progress, Watcher
@@ -160,7 +159,7 @@ class Seq2Seq(TextModel):
 
     def iter_scores(self, pairs: Iterable[tuple[str, str]]) -> Iterator[TokenScores]:
         """Yield each target's (token, log-probability) list, reading the pairs as it goes."""
-        return scoring.score_pairs(pairs, self.network, self.lexicon, self.settings, self.workers)
+        return scoring.score_pairs(pairs, self._score_ids, self.lexicon, self.settings)
 
     def export(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a Transformer for CTranslate2. `overwrite` allows a folder with other files."""
@@ -213,8 +212,8 @@ class Seq2Seq(TextModel):
             raise InputError("there is no text to translate")
         if len(source) > MAX_TOKENS:
             raise translating.long_line_error({1: [part]})
+        [[best]] = self._search([source], settings)
         with ops.computing(self.workers):
-            [[best]] = self._search([source], settings)
             weights = self.network.alignment(RaggedIds.of([source]), RaggedIds.of([best.ids]))
         translating.warn_of_search(source.count(UNKNOWN), len(source), best.is_cut)
         return Alignment(
@@ -225,27 +224,29 @@ class Seq2Seq(TextModel):
         )
 
     def _find(self, sources: list[list[int]], settings: Settings, n_best: int | None) -> Found:
-        lexicon = self.lexicon
-        with ops.computing(self.workers):
-            found = self._search(sources, settings, n_best or 1)
+        lexicon, found = self.lexicon, self._search(sources, settings, n_best or 1)
         lists = [[Translation(lexicon.decode(h.ids), h.score) for h in best] for best in found]
         if n_best:
-            lists = scoring.rescored(self.network, lexicon, sources, lists, self.workers)
+            lists = scoring.rescored(self._score_ids, lexicon, sources, lists)
         return Found(lists, cut=sum(best[0].is_cut for best in found))
+
+    def _score_ids(self, pairs: Sequence[scoring.IdPair]) -> list[list[float]]:
+        with self._predictor() as predictor, predictor.running():
+            return scoring.log_probabilities(self.network, pairs)
 
     def _search(
         self, lines: Sequence[Sequence[int]], settings: Settings, n_best: int = 1
     ) -> list[list[Hypothesis]]:
-        sources, graphs = RaggedIds.of(lines), ModelGraphs(self.network)
+        sources = RaggedIds.of(lines)
         best: dict[int, list[Hypothesis]] = {}
         order = np.argsort(sources.lengths, kind="stable")
-        with nn.frozen_weights():
+        with self._predictor() as predictor, predictor.running():
             for group in cut_by_tokens(order, sources.lengths, _SEARCH_TOKENS // settings.beam):
                 batch = sources.take(group)
                 expected = np.minimum(batch.lengths * settings.length_ratio, 2 * MAX_TOKENS)
                 found = beam_search(
                     self.network,
-                    self.network.start(batch, settings.beam, graphs),
+                    self.network.start(batch, settings.beam, predictor.graphs),
                     expected + _SPARE_TOKENS,
                     settings.beam,
                     settings.length_penalty,

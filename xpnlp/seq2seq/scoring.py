@@ -1,14 +1,14 @@
 """How likely a translator finds given translations."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from math import nan
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from xpnlp import nn, ops
+from xpnlp import nn
 from xpnlp.backend import to_host
 from xpnlp.seq2seq.corpus import MAX_TOKENS
 from xpnlp.seq2seq.documents import parts_of, sentences_of
@@ -21,33 +21,32 @@ from xpnlp.text.running import tidy
 
 TokenScores: TypeAlias = list[tuple[str, float]]  # Each token, with its log-probability.
 IdPair: TypeAlias = tuple[list[int], list[int]]
+Scorer: TypeAlias = Callable[[Sequence[IdPair]], list[list[float]]]  # As `log_probabilities`.
 
 _BATCH_TOKENS = 2048
 
 
-def log_probabilities(network: Any, pairs: Sequence[IdPair], workers: int) -> list[list[float]]:
+def log_probabilities(network: Any, pairs: Sequence[IdPair]) -> list[list[float]]:
     """Return for each pair the log-probability of each of its target's ids, and then of END."""
     if not pairs:
         return []
     sources, targets = (RaggedIds.of(side) for side in zip(*pairs, strict=True))
     scores: dict[int, list[float]] = {}
-    with ops.computing(workers), nn.frozen_weights():
-        for group in like_lengths(np.maximum(sources.lengths, targets.lengths), _BATCH_TOKENS):
-            batch = targets.take(group)
-            *inputs, wanted = network.lay_out(sources.take(group), batch)
-            losses = to_host(network.output.losses(network.features(*inputs)[0], wanted))
-            in_order = losses.T[wanted.T != nn.IGNORE]  # A recurrent model's are (time, batch).
-            rows = np.split(-in_order, batch.starts[1:])
-            scores.update(zip(group.tolist(), (row.tolist() for row in rows), strict=True))
+    for group in like_lengths(np.maximum(sources.lengths, targets.lengths), _BATCH_TOKENS):
+        batch = targets.take(group)
+        *inputs, wanted = network.lay_out(sources.take(group), batch)
+        losses = to_host(network.output.losses(network.features(*inputs)[0], wanted))
+        in_order = losses.T[wanted.T != nn.IGNORE]  # A recurrent model's are (time, batch).
+        rows = np.split(-in_order, batch.starts[1:])
+        scores.update(zip(group.tolist(), (row.tolist() for row in rows), strict=True))
     return [scores[number] for number in range(len(pairs))]
 
 
 def rescored(
-    network: Any,
+    score: Scorer,
     lexicon: Lexicon,
     sources: Sequence[list[int]],
     lists: Sequence[list[Translation]],
-    workers: int,
 ) -> list[list[Translation]]:
     """Return each source's translations with the log-probabilities of their texts.
 
@@ -58,12 +57,12 @@ def rescored(
         for source, best in zip(sources, lists, strict=True)
         for each in best
     ]
-    totals = map(sum, log_probabilities(network, pairs, workers))
+    totals = map(sum, score(pairs))
     return [[each._replace(log_probability=next(totals)) for each in best] for best in lists]
 
 
 def score_pairs(
-    pairs: Iterable[SentencePair], network: Any, lexicon: Lexicon, settings: Settings, workers: int
+    pairs: Iterable[SentencePair], score: Scorer, lexicon: Lexicon, settings: Settings
 ) -> Iterator[TokenScores]:
     """Yield the scores of each target's tokens. A pair that is too long has one NaN."""
     numbered, tokens, unknown, too_long = enumerate(pairs, 1), 0, 0, []
@@ -75,7 +74,7 @@ def score_pairs(
         id_pairs = [pair for own in fitting.values() for pair in own]
         tokens += sum(len(side) for pair in id_pairs for side in pair)
         unknown += sum(side.count(UNKNOWN) for pair in id_pairs for side in pair)
-        scores = iter(log_probabilities(network, id_pairs, workers))
+        scores = iter(score(id_pairs))
         for number, own in chunk.items():
             if number in fitting:
                 labels = (lexicon.labels([*target, END]) for _, target in own)

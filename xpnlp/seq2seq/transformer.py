@@ -9,10 +9,13 @@ from xpnlp.backend import Array, HostArray, Namespace
 from xpnlp.nn.layer import Cache, Rng
 from xpnlp.ops.graphs import NO_GRAPHS, Graphs
 from xpnlp.ops.padding import padded_sequences, padded_size, padded_to
-from xpnlp.ops.sequences import of_one_length, placed, trusted
+from xpnlp.ops.products import zero_padded
+from xpnlp.ops.sequences import of_one_length, placed
 from xpnlp.seq2seq.decoding import SourceRows
 from xpnlp.seq2seq.ragged import RaggedIds
 from xpnlp.seq2seq.settings import Settings
+
+_USUAL_LENGTH = 32  # Tokens. All sources up to this share their graphs.
 
 
 class _Tokens(NamedTuple):
@@ -34,8 +37,9 @@ class _State(NamedTuple):
     graphs: Graphs
     sources: SourceRows
     caches: _Caches
-    cache_rows: HostArray  # (hypotheses, time): where each one's tokens are in the caches.
-    rows_used: int
+    cache_rows: HostArray  # (hypotheses, room for time): where each one's tokens are in the caches.
+    position: int = 0
+    rows_used: int = 0
 
 
 class _SideCache(NamedTuple):
@@ -124,40 +128,57 @@ class Transformer(nn.Layer):
 
     def start(self, sources: RaggedIds, beam: int = 1, graphs: Graphs = NO_GRAPHS) -> _State:
         """Encode the sources, and return the state of one empty hypothesis for each."""
-        memory, _ = self._encode(self._tokens(sources), None)
-        count, sentences = len(sources.lengths), nn.end_to_end(np, sources.lengths)
+        xp, count = self.xp, len(sources.lengths)
+        memory = self._memory(sources, graphs.for_decoding(len(sources.ids)))
+        graphs = graphs.for_decoding(count * beam)
+        memory = zero_padded(memory, 0, graphs.table_size(len(memory), _USUAL_LENGTH))
+        longest = graphs.table_size(int(sources.lengths.max()), _USUAL_LENGTH)
+        sentences = padded_sequences(nn.end_to_end(np, sources.lengths), count, longest)
+        cache_size = padded_size(xp, count) * padded_size(xp, beam) * longest
         return _State(
             graphs,
-            SourceRows.of(self.xp, sentences, width=1, planned=(count, beam)),
-            _Caches(self.decoder.project_memory(memory), of_tokens=[]),
-            cache_rows=np.empty((count, 0), dtype=np.int32),
-            rows_used=0,
+            SourceRows.of(xp, sentences, width=1, planned=(count, beam)),
+            _Caches(self.decoder.project_memory(memory), self.decoder.grown_caches(cache_size)),
+            # Most translations are less than twice as long as their source.
+            cache_rows=np.zeros((count, 2 * longest), dtype=np.int32),
         )
+
+    def _memory(self, sources: RaggedIds, graphs: Graphs) -> Array:
+        """The encoder's output, which may have rows of padding after it."""
+        ids, positions, sentences = self._tokens(sources)
+        rows = graphs.table_size(len(ids), _USUAL_LENGTH // 2)
+        count, longest = sentences.rows.shape
+        sentences = padded_sequences(sentences, count, graphs.table_size(longest, _USUAL_LENGTH))
+        tokens = _Tokens(padded_to(ids, (rows,)), padded_to(positions, (rows,)), sentences)
+        self.embedding.reserve(sentences.rows.shape[1])
+        return graphs.run(self._encode_alone, None, tokens)[0]
+
+    def _encode_alone(self, _: None, sources: _Tokens) -> tuple[Array, None]:
+        return self._encode(sources, None)[0], None
 
     def step(self, ids: HostArray, state: _State) -> tuple[Array, _State]:
         """Read one more id for each hypothesis, and return its (hypotheses, words) scores."""
-        (count, position), room = state.cache_rows.shape, state.sources.room
-        # Most translations are less than twice as long as their source.
-        planned = 2 * state.sources.layout.keys.rows.shape[1]
-        longest = padded_size(self.xp, position + 1, planned, per_doubling=1)
-        self.embedding.reserve(longest)
-        new_rows = state.rows_used + np.arange(room, dtype=np.int32)  # The padding's get reused.
-        cache_rows = np.concatenate([state.cache_rows, new_rows[:count, None]], axis=1)
-        keys = trusted(np, cache_rows, np.full(count, position + 1), shares_rows=True)
-        own = nn.Layout(of_one_length(room, 1), padded_sequences(keys, room, longest))
-        caches = self._with_room(state.caches, new_rows[-1] + 1, planned=room * max(longest, 8))
-        tokens = padded_to(ids, (room,)), np.full(room, position), new_rows
-        scores, caches = state.graphs.run(self._decode, caches, *tokens, own, state.sources.layout)
-        rows_used = state.rows_used + count
-        state = _State(state.graphs, state.sources, caches, cache_rows, rows_used)
+        graphs, sources, caches, cache_rows, position, rows_used = state
+        count, room = len(cache_rows), sources.room
+        if position == cache_rows.shape[1]:
+            cache_rows = padded_to(cache_rows, (count, 2 * position))
+        self.embedding.reserve(cache_rows.shape[1])
+        new_rows = np.arange(rows_used, rows_used + room, dtype=np.int32)  # Padding's get reused.
+        cache_rows[:, position] = new_rows[:count]
+        positions = np.full(room, position, dtype=np.int32)
+        keys = nn.Sequences(cache_rows, positions[:count] + 1)
+        own = nn.Layout(of_one_length(room, 1), padded_sequences(keys, room, cache_rows.shape[1]))
+        caches = self._with_room(caches, rows_used + room)
+        tokens = padded_to(ids, (room,)), positions, new_rows
+        scores, caches = graphs.run(self._decode, caches, *tokens, own, sources.layout)
+        state = _State(graphs, sources, caches, cache_rows, position + 1, rows_used + count)
         return scores[:count], state
 
-    def _with_room(self, caches: _Caches, rows: int, planned: int) -> _Caches:
-        held = len(caches.of_tokens[0]) if caches.of_tokens else 0
+    def _with_room(self, caches: _Caches, rows: int) -> _Caches:
+        held = len(caches.of_tokens[0])
         if rows <= held:
             return caches
-        grown = self.decoder.grown_caches(max(2 * held, planned), caches.of_tokens)
-        return caches._replace(of_tokens=grown)
+        return caches._replace(of_tokens=self.decoder.grown_caches(2 * held, caches.of_tokens))
 
     def _decode(
         self,
@@ -177,5 +198,5 @@ class Transformer(nn.Layer):
         """Return the state of the hypotheses that go on from `parents`, (sentences, width)."""
         return state._replace(
             sources=state.sources.select(self.xp, parents),
-            cache_rows=state.cache_rows[parents.reshape(-1)],
+            cache_rows=state.cache_rows.take(parents.reshape(-1), axis=0),
         )

@@ -1,6 +1,7 @@
 """What a language model and a translator share: their parts, and their file."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn, Self, TypeVar
@@ -13,6 +14,7 @@ from xpnlp.io import storage
 from xpnlp.io.files import PathLike
 from xpnlp.nn import Parameters
 from xpnlp.nn.layer import Layer, Rng, blank_weights, count_weights
+from xpnlp.nn.predictors import Predictor, Predictors
 from xpnlp.runtime import memory
 from xpnlp.runtime.threads import checked_workers
 from xpnlp.text import byte_pairs, sentence_piece
@@ -42,6 +44,7 @@ class TextModel:
         xp, rng = get_namespace(self.backend), np.random.default_rng(settings.seed)
         self.network: Any = self.build(xp, len(lexicon), settings, rng)
         self.network.parameters()  # They move now, before any thread reads them.
+        self._predictors, self._int8 = Predictors(), False
         self.history: list[Record] = []
         self.is_finished = False
         self.saved_at: PathLike | None = None  # Where training last wrote it.
@@ -52,6 +55,10 @@ class TextModel:
     def parameters(self) -> Parameters:
         """All the network's weights, in flat buffers."""
         return self.network.parameters()
+
+    def _predictor(self) -> AbstractContextManager[Predictor]:
+        """Lends what runs the network for one call that only predicts."""
+        return self._predictors.borrow(self.network, self.workers, self._int8)
 
     @staticmethod
     def build(xp: Namespace, words: int, settings: Any, rng: Rng) -> Layer:
@@ -69,8 +76,15 @@ class TextModel:
         self.paths |= {Path(path).resolve()}
 
     @classmethod
-    def load(cls, path: PathLike, backend: str | None = None, workers: int | None = None) -> Self:
-        """Read a model that `save` or `train` wrote, on either backend."""
+    def load(
+        cls,
+        path: PathLike,
+        backend: str | None = None,
+        workers: int | None = None,
+        *,
+        int8: bool = False,
+    ) -> Self:
+        """Read a model that `save` or `train` wrote. With `int8` it predicts on the CPU, faster."""
         _, saved, tensors = storage.load(path, [cls.KIND])
         settings_in_file = saved["model"]
         try:
@@ -82,7 +96,7 @@ class TextModel:
         held, wanted = sum(t.size for t in weights.values()), cls._count_weights(settings, lexicon)
         if held != wanted:
             raise storage.damaged(path, f"it has {held:,} weights, but settings for {wanted:,}")
-        model = cls._with_weights(settings, lexicon, weights, backend, workers)
+        model = cls._with_weights(settings, lexicon, weights, backend, workers, int8)
         model.history, model.is_finished = saved["history"], saved["is_finished"]
         model._fingerprints, model.paths = saved["data"], frozenset([Path(path).resolve()])
         return model
@@ -95,14 +109,20 @@ class TextModel:
         weights: Mapping[str, HostArray],
         backend: str | None,
         workers: int | None,
+        int8: bool = False,
     ) -> Self:
         """A model of given weights, made without drawing random ones first."""
+        if int8:
+            if backend == "cupy":
+                raise InputError("int8 runs only on the CPU; leave it out, or use backend numpy")
+            backend = "numpy" if backend in (None, "auto") else backend
         count = cls._count_weights(settings, lexicon)
         what = f"a model of {count:,} weights"
         memory.require(4 * count, what, "use a smaller one", resolve_backend(backend))
         with blank_weights():
             model = cls(settings, lexicon, backend, workers)
         model.parameters.load(weights)
+        model._int8 = bool(int8)
         return model
 
     @classmethod

@@ -17,6 +17,7 @@ from xpnlp.kernels.cpu.memory import (
     first_element,
     prefetch,
     prefetch_to_write,
+    put,
     stack_floats,
 )
 from xpnlp.kernels.cpu.simd import (
@@ -250,14 +251,20 @@ def _part(rows: HostArray, counts: HostArray, sequence: int, head: int, size: in
     return _Part(start, length, head * size, size)
 
 
-@subroutine
-def _weigh(task: int, job: _Job, number: int) -> _Head:
-    """Gather a head's q, k and v into the task's scratch, and set p = softmax(scale * q k^T)."""
+@inlined
+def _parts(job: _Job, number: int) -> tuple[_Part, _Part]:
+    """Where a head's queries and keys lie."""
     sequence, head = divmod(number, job.heads)
     size = job.q.shape[1] // job.heads
     queries = _part(job.query_rows, job.query_counts, sequence, head, size)
-    keys = _part(job.key_rows, job.key_counts, sequence, head, size)
-    m, n = queries.length, keys.length
+    return queries, _part(job.key_rows, job.key_counts, sequence, head, size)
+
+
+@subroutine
+def _weigh(task: int, job: _Job, number: int) -> _Head:
+    """Gather a head's q, k and v into the task's scratch, and set p = softmax(scale * q k^T)."""
+    queries, keys = _parts(job, number)
+    m, n, size = queries.length, keys.length, keys.size
     width, wide_n = round_up(size, LANES), round_up(n, LANES)
     block = round_up(max(m, n), LANES) * width
     q = advance(first_element(job.scratch), task * job.scratch.shape[1])
@@ -276,9 +283,38 @@ def _weigh(task: int, job: _Job, number: int) -> _Head:
     return _Head(queries, keys, seen, q, k, v, spare, p, dp)
 
 
+@inlined
+def _row_of(matrix: HostArray, part: _Part, i: int) -> Pointer:
+    start = part.rows[i] * (matrix.strides[0] // 4) + part.first_column
+    return advance(first_element(matrix), start)
+
+
+@subroutine
+def _attend_alone(task: int, job: _Job, number: int, out: HostArray) -> None:
+    """A single query, as in decoding, reads each key and value only once, so none is gathered."""
+    queries, keys = _parts(job, number)
+    q, size = _row_of(job.q, queries, 0), keys.size
+    p = advance(first_element(job.scratch), task * job.scratch.shape[1])
+    for i in range(keys.length):
+        k, v, sums = _row_of(job.k, keys, i), _row_of(job.v, keys, i), zeros(LANES)
+        for j in range(0, size, LANES):
+            prefetch(v, j)
+            sums += load_first(q, j, size - j, 0) * load_first(k, j, size - j, 0)
+        put(p, i, lane_sum(sums))
+    _softmax(p, keys.length, round_up(keys.length, LANES), job.scale)
+    for j in range(0, size, LANES):
+        sums = zeros(LANES)
+        for i in range(keys.length):
+            sums += p[i] * load_first(_row_of(job.v, keys, i), j, size - j, 0)
+        store_first(_row_of(out, queries, 0), j, size - j, sums)
+
+
 @subroutine
 def _forward_heads(task: int, job: _Job, out: HostArray) -> None:
     for number in _heads_of(task, job):
+        if job.query_counts[number // job.heads] == 1:
+            _attend_alone(task, job, number, out)
+            continue
         head = _weigh(task, job, number)
         m, n = head.queries.length, head.keys.length
         width, wide_n = round_up(head.keys.size, LANES), round_up(n, LANES)

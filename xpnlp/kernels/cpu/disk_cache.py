@@ -18,6 +18,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, serialize, sigutils
+from numba.core.runtime import rtsys
 
 _CHECKSUM_BYTES = 32
 _IMPORT = re.compile(rb"(?:from|import) xpnlp\.kernels[^(\n]*(?:\([^)]*\))?")
@@ -51,7 +52,8 @@ class _DiskCache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Return the kernel for these argument types, or None if it must be compiled."""
-        context.refresh()
+        # Numba's own cache would import all of its compiler here, and SciPy's BLAS with it.
+        rtsys.initialize(context)
         path = self._path(signature, context.codegen())
         try:
             content = path.read_bytes()

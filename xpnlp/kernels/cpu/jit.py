@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache
 from inspect import isfunction
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
 from llvmlite.binding import ffi
@@ -17,6 +18,17 @@ from xpnlp.kernels.cpu.disk_cache import cache_on_disk, digest, fingerprint
 # Any float32 matrix passes as this type. Kernels write through pointers.
 MATRIX = numba.types.Array(numba.float32, 2, "A", readonly=True)
 
+Call: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]
+captured_calls: ContextVar[list[Call] | None] = ContextVar("captured_calls", default=None)
+
+
+def launch(function: Callable[..., Any], *arguments: Any) -> None:
+    """Call a function that works in place, or add it to the CPU graph that is being captured."""
+    if (calls := captured_calls.get()) is None:
+        function(*arguments)
+    else:
+        calls.append((function, arguments))
+
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, to run without the GIL, and keep the result on disk."""
@@ -26,7 +38,10 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def typed_kernel(*parameters: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Like `kernel`, but compile for these types alone, and not again for each array layout."""
+    """Like `kernel`, but compile for these types alone, and not again for each array layout.
+
+    It returns nothing, and a graph can capture it.
+    """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         dispatcher: Any = kernel(function)
@@ -39,7 +54,13 @@ def typed_kernel(*parameters: Any) -> Callable[[Callable[..., Any]], Callable[..
                 dispatcher.disable_compile()
             return dispatcher
 
-        return lambda *arguments: compiled()(*arguments)
+        def call(*arguments: Any) -> None:
+            if captured_calls.get() is None:
+                compiled()(*arguments)
+            else:  # The plain step has shown that the types fit, so a replay skips that check.
+                launch(compiled().get_overload(parameters), *arguments)
+
+        return call
 
     return decorate
 

@@ -106,6 +106,14 @@ def _padded_words(depth: int, bfloat16: bool) -> int:
 
 
 @inlined
+def stride_of_base(base: HostArray) -> int:
+    """Return how far apart the rows to add lie: 0 if one serves every row, and -1 for NOTHING."""
+    if not base.size:
+        return -1
+    return base.strides[0] // 4 if len(base) > 1 else 0
+
+
+@inlined
 def _operand(matrix: HostArray) -> Operand:
     depth, breadth = matrix.shape
     strides = matrix.strides[0] // 4, matrix.strides[1] // 4
@@ -256,7 +264,6 @@ def _multiply(
     rows, columns = out.shape
     if not a_rows.size and not bfloat16 and a.strides[1] == 4:
         a_rows = a
-    base_stride = base.strides[0] // 4 if len(base) > 1 else 0  # One row serves every row.
     job = _Job(
         _operand(a.T),
         _operand(b),
@@ -268,7 +275,7 @@ def _multiply(
         first_element(out),
         out.strides[0] // 4,
         first_element(base),
-        base_stride if base.size else -1,
+        stride_of_base(base),
     )
     threads = thread_count(board)
     if rows >= columns and rows > _BLOCK_ROWS:

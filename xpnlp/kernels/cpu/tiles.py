@@ -78,6 +78,20 @@ def to_bfloat16_pairs(_: Any, low: Any, high: Any) -> Any:
 
 
 @intrinsic
+def load_int8(_: Any, start: Any, offset: Any, like: Any) -> Any:
+    """As many int8 as `like` holds floats, from start[offset] on, as floats."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(8), LANES).as_pointer()
+        first = builder.bitcast(builder.gep(args[0], [args[1]]), kind)
+        places = (builder.gep(first, [INT32(piece)]) for piece in range(like.llvm.count))
+        pieces = [builder.sitofp(builder.load(at, align=1), PIECE) for at in places]
+        return cgutils.pack_array(builder, pieces)
+
+    return like(start, types.intp, like), build
+
+
+@intrinsic
 def store_transposed(_: Any, target: Any, stride: Any, square: Any) -> Any:
     """Write the LANES x LANES floats at `square`, transposed, to rows `stride` apart."""
 

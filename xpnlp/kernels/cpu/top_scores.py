@@ -14,7 +14,7 @@ from xpnlp.kernels.cpu.memory import advance, first_element
 from xpnlp.kernels.cpu.simd import LANES, lane_max, lane_sum, load_first, where_less, zeros
 from xpnlp.kernels.cpu.team import board, in_parallel
 
-_TASK_SIZE = 1 << 15
+_TASK_SIZE = 1 << 14
 _STRETCH = 4 * LANES
 
 
