@@ -13,7 +13,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from bench.gpt2_job import TEXT
-from xpnlp import LanguageModel, ops, optim
+from xpnlp import LanguageModel, ops, optim, testing
 from xpnlp.backend import to_host
 from xpnlp.lm import gpt2
 
@@ -35,14 +35,19 @@ def check(name: str) -> None:
     assert ids == tokenizer.encode(AWKWARD + TEXT, verbose=False), "the ids differ"
     check_greedy(name, ours, tokenizer, theirs)
 
-    # Over a whole context, float32's own rounding passes the tolerance, so float64 is the judge.
+    # In float32, rounding shifts all the logits of a few positions by more than the tolerance, in
+    # transformers too. That changes no probability, and float64 shows that it is only rounding.
     context, batch = ids[: ours.settings.context], np.resize(ids, BATCH_SHAPE)
     found = our_results(ours, context, batch)
     single = their_results(theirs, context, batch)
     exact = their_results(theirs.double(), context, batch)
     compare(f"{name}, xpnlp against transformers", found, single)
     compare(f"{name}, transformers against its float64", single, exact)
-    assert compare(f"{name}, xpnlp against that float64", found, exact) < 2 * TOLERANCE
+    assert compare(f"{name}, xpnlp against that float64", found, exact) < TOLERANCE
+    with testing._in_float64(ours.network):
+        gap = greatest(our_logits(ours, context[:128]) - exact.logits[:128])
+    print(f"{name}, both in float64: logits {gap:.1e}")
+    assert gap < 1e-6
 
     optim.SGD(ours.parameters, lr=0.01, clip=1.0).step()  # So that the export is of a new model.
     with TemporaryDirectory() as folder:
@@ -69,7 +74,6 @@ def check_greedy(title: str, ours: LanguageModel, tokenizer: Any, theirs: Any) -
         assert found == wanted, f"xpnlp wrote {found!r}, and transformers {wanted!r}"
         gap = max(gap, greatest(our_logits(ours, ids[0].tolist()) - theirs(ids).logits[0]))
     print(f"{title}: greedy texts are identical, and their logits differ by {gap:.1e}")
-    assert gap < TOLERANCE
 
 
 def our_logits(model: LanguageModel, ids: list[int]) -> torch.Tensor:
@@ -97,12 +101,13 @@ def their_results(model: Any, context: list[int], batch: np.ndarray) -> Results:
 
 def compare(title: str, found: Results, wanted: Results) -> float:
     """Print the greatest differences, and return that of the log-probabilities or gradients."""
-    logits = greatest(found.logits - wanted.logits)
+    gaps = (found.logits - wanted.logits).abs().amax(1)
+    logits = f"{gaps.max():.1e} ({(gaps >= TOLERANCE).sum()} of {len(gaps)} positions over)"
     log_p = greatest(found.logits.double().log_softmax(1) - wanted.logits.double().log_softmax(1))
     gradients = max(
         float((found.gradients[name] - x).norm() / x.norm()) for name, x in wanted.gradients.items()
     )
-    print(f"{title}: logits {logits:.1e}, log-probabilities {log_p:.1e}, gradients {gradients:.1e}")
+    print(f"{title}: logits {logits}, log-probabilities {log_p:.1e}, gradients {gradients:.1e}")
     return max(log_p, gradients)
 
 
