@@ -69,7 +69,7 @@ _SUPPORTED: dict[str, list[Any]] = {
     "pruned_heads": [{}, None],
 }
 
-# Our layers by their names. Each has a bias too, and both keep a matrix as (inputs, outputs).
+# A block's layers, by their name and ours. Both keep a matrix as (inputs, outputs).
 _BLOCK_NORMS = {"ln_1": "own.norm", "ln_2": "feed.norm"}
 _BLOCK_AFFINES = {
     "attn.c_attn": "own.inner.to_qkv",
@@ -111,11 +111,12 @@ def read(source: PathLike) -> Pretrained:
 
 def _settings_of(config: dict[str, Any]) -> Settings:
     config = config | {name: config[alias] for alias, name in _ALIASES.items() if alias in config}
-    given = {ours: config.get(theirs, default) for ours, (theirs, default) in _CONFIGURED.items()}
-    for ours, (theirs, _) in _CONFIGURED.items():
+    given: dict[str, Any] = {}
+    for ours, (theirs, default) in _CONFIGURED.items():
+        given[ours] = config.get(theirs, default)
         if given[ours] is None and ours != "hidden_size":
             raise InputError(f"{theirs} is null")
-    checked = Settings.of(given, {"time_steps": 1})
+    checked = Settings.of(given)  # Before any arithmetic on them.
     others = {
         "hidden_size": given["hidden_size"] or 4 * checked.embedding_size,
         "activation": "relu" if config.get("activation_function") == "relu" else "gelu",
@@ -128,7 +129,8 @@ def _settings_of(config: dict[str, Any]) -> Settings:
 def our_names(settings: Settings) -> dict[str, str]:
     """Return our name for each of the weights that transformers has."""
     names = {_EMBEDDING: "embedding.embedding.weight", "wpe.weight": "embedding.positions.weight"}
-    norms, affines = {"ln_f": "blocks.norm.layers.0"}, {}
+    norms = {"ln_f": "blocks.norm.layers.0"}
+    affines: dict[str, str] = {}
     for depth in range(settings.layers):
         theirs, ours = f"h.{depth}.", f"blocks.blocks.{depth}."
         norms |= {theirs + a: ours + b for a, b in _BLOCK_NORMS.items()}
