@@ -47,6 +47,11 @@ def test_gpt2_generate(case: Case, folder: str, workers: int, runner: str) -> No
     run(case, "generate distilgpt2", runner, folder=folder, workers=workers, **GENERATE)
 
 
+def test_gpt2_generate_int8(case: Case, folder: str, workers: int) -> None:
+    job = GENERATE | {"int8": True}
+    run(case, "generate distilgpt2 in int8", "numpy", folder=folder, workers=workers, **job)
+
+
 @pytest.mark.parametrize("runner", RUNNERS)
 def test_gpt2_train(case: Case, folder: str, workers: int, runner: str) -> None:
     run(case, "train distilgpt2, 4 x 256 tokens", runner, folder=folder, workers=workers, **TRAIN)

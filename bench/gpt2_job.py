@@ -16,7 +16,9 @@ class Ours:
     def __init__(self, job: dict[str, Any]) -> None:
         from xpnlp import LanguageModel
 
-        self.model = LanguageModel.from_pretrained(job["folder"], job["runner"], job["workers"])
+        self.model = LanguageModel.from_pretrained(
+            job["folder"], job["runner"], job["workers"], int8=job.get("int8", False)
+        )
         self.encode = self.model.lexicon.encode
 
     def generate(self, prompt: str, length: int) -> str:

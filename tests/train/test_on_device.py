@@ -122,6 +122,8 @@ def test_a_step_takes_five_calls_and_a_token_one_wait(simulator, monkeypatch, na
     if is_translator:
         model.settings.length_ratio = 0
         model.network.output.affine.bias.data[0] = -100  # No hypothesis ends.
+    for _ in range(2):  # A graph is captured in one call, and checked by the next at the latest.
+        write(20)
     more = write(20) - write(15)
     assert (more["waits"], more["replays"]) == (5, 5)
 

@@ -76,7 +76,10 @@ class Graphs:
         return len(graphs._graphs) >= MAX_GRAPHS or graphs._state_bytes > _MAX_STATE_BYTES // 4
 
     def for_decoding(self, rows: int) -> "Graphs":
-        """Return the graphs for a step of so many rows that leaves no work to NumPy itself."""
+        """Return the graphs for a step of so many rows that leaves no work to NumPy itself.
+
+        On the CPU, its result lasts only until the next step of the same shapes.
+        """
         return self._decoding if rows <= _MAX_CPU_ROWS else self
 
     def table_size(self, size: int, planned: int = 0) -> int:
@@ -222,10 +225,11 @@ class _Graph:
         self._upload.send([*map(_as_array, variables)])
 
     def replay(self) -> tuple[Nested, Nested]:
-        """Queue the step. What lies in the pool is copied out, since any graph may overwrite it."""
+        """Queue the step. What lies in a GPU's pool is copied, since any graph may overwrite it."""
         self._graph.launch()
+        result = self._result if isinstance(self._graph, cpu.Graph) else copied(self._result)
         is_carried = self._next_state is self._state
-        return copied(self._result), self._state if is_carried else copied(self._next_state)
+        return result, self._state if is_carried else copied(self._next_state)
 
 
 def _is_array(x: Any) -> bool:
@@ -246,11 +250,12 @@ def _signature(nested: Nested, variables: list[Any] | None = None) -> Any:
     """All that a graph takes for granted about some values. What may vary goes to `variables`."""
     if isinstance(nested, _NESTS):
         return tuple([_signature(part, variables) for part in nested])
-    if isinstance(nested, _CONSTANTS):
+    is_array = hasattr(nested, "dtype")
+    if not is_array and isinstance(nested, _CONSTANTS):
         return id(nested) if isinstance(nested, Replayable) else nested
     if variables is not None:
         variables.append(nested)
-    return (nested.shape, nested.dtype) if _is_array(nested) else type(nested)
+    return (nested.shape, nested.dtype) if is_array else type(nested)
 
 
 def _variables(nested: Nested) -> list[Any]:

@@ -35,7 +35,8 @@ from xpnlp.text.tables import Column
 from xpnlp.textmodel.beam import Hypothesis, beam_search
 from xpnlp.textmodel.model import TextModel
 
-_SEARCH_TOKENS = 6000  # Source tokens times the beam, in one batch.
+_SEARCH_TOKENS = 12_000  # Source tokens times the beam, in one batch.
+_LEAST_TOKENS = 8  # A shorter source counts as this, since its scores take as much room.
 _SPARE_TOKENS = 10
 
 
@@ -240,8 +241,9 @@ class Seq2Seq(TextModel):
         sources = RaggedIds.of(lines)
         best: dict[int, list[Hypothesis]] = {}
         order = np.argsort(sources.lengths, kind="stable")
+        sizes = np.maximum(sources.lengths, _LEAST_TOKENS)
         with self._predictor() as predictor, predictor.running():
-            for group in cut_by_tokens(order, sources.lengths, _SEARCH_TOKENS // settings.beam):
+            for group in cut_by_tokens(order, sizes, _SEARCH_TOKENS // settings.beam):
                 batch = sources.take(group)
                 expected = np.minimum(batch.lengths * settings.length_ratio, 2 * MAX_TOKENS)
                 found = beam_search(

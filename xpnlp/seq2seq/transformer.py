@@ -9,13 +9,12 @@ from xpnlp.backend import Array, HostArray, Namespace
 from xpnlp.nn.layer import Cache, Rng
 from xpnlp.ops.graphs import NO_GRAPHS, Graphs
 from xpnlp.ops.padding import padded_sequences, padded_size, padded_to
-from xpnlp.ops.products import zero_padded
 from xpnlp.ops.sequences import of_one_length, placed
 from xpnlp.seq2seq.decoding import SourceRows
 from xpnlp.seq2seq.ragged import RaggedIds
 from xpnlp.seq2seq.settings import Settings
 
-_USUAL_LENGTH = 32  # Tokens. All sources up to this share their graphs.
+_USUAL_LENGTH = 32  # Tokens. Sources up to this long need only a few graphs.
 
 
 class _Tokens(NamedTuple):
@@ -129,32 +128,26 @@ class Transformer(nn.Layer):
     def start(self, sources: RaggedIds, beam: int = 1, graphs: Graphs = NO_GRAPHS) -> _State:
         """Encode the sources, and return the state of one empty hypothesis for each."""
         xp, count = self.xp, len(sources.lengths)
-        memory = self._memory(sources, graphs.for_decoding(len(sources.ids)))
-        graphs = graphs.for_decoding(count * beam)
-        memory = zero_padded(memory, 0, graphs.table_size(len(memory), _USUAL_LENGTH))
-        longest = graphs.table_size(int(sources.lengths.max()), _USUAL_LENGTH)
+        step_graphs = graphs.for_decoding(count * beam)
+        rows = step_graphs.table_size(len(sources.ids), _USUAL_LENGTH // 2)
+        longest = step_graphs.table_size(int(sources.lengths.max()), _USUAL_LENGTH)
         sentences = padded_sequences(nn.end_to_end(np, sources.lengths), count, longest)
+        ids, positions = padded_to(sources.ids, (rows,)), padded_to(sources.positions, (rows,))
+        self.embedding.reserve(longest)
+        tokens = _Tokens(ids, positions, sentences)
+        memory_kvs, _ = graphs.for_decoding(rows).run(self._remember, None, tokens)
         cache_size = padded_size(xp, count) * padded_size(xp, beam) * longest
         return _State(
-            graphs,
+            step_graphs,
             SourceRows.of(xp, sentences, width=1, planned=(count, beam)),
-            _Caches(self.decoder.project_memory(memory), self.decoder.grown_caches(cache_size)),
+            _Caches(memory_kvs, self.decoder.grown_caches(cache_size)),
             # Most translations are less than twice as long as their source.
             cache_rows=np.zeros((count, 2 * longest), dtype=np.int32),
         )
 
-    def _memory(self, sources: RaggedIds, graphs: Graphs) -> Array:
-        """The encoder's output, which may have rows of padding after it."""
-        ids, positions, sentences = self._tokens(sources)
-        rows = graphs.table_size(len(ids), _USUAL_LENGTH // 2)
-        count, longest = sentences.rows.shape
-        sentences = padded_sequences(sentences, count, graphs.table_size(longest, _USUAL_LENGTH))
-        tokens = _Tokens(padded_to(ids, (rows,)), padded_to(positions, (rows,)), sentences)
-        self.embedding.reserve(sentences.rows.shape[1])
-        return graphs.run(self._encode_alone, None, tokens)[0]
-
-    def _encode_alone(self, _: None, sources: _Tokens) -> tuple[Array, None]:
-        return self._encode(sources, None)[0], None
+    def _remember(self, _: None, sources: _Tokens) -> tuple[list[Array], None]:
+        memory, _cache = self._encode(sources, None)
+        return self.decoder.project_memory(memory), None
 
     def step(self, ids: HostArray, state: _State) -> tuple[Array, _State]:
         """Read one more id for each hypothesis, and return its (hypotheses, words) scores."""
