@@ -94,8 +94,8 @@ def quantized(b: Array) -> Factor:
 def quantized_xp(xp: Namespace, b: Array) -> Array:
     """The definition of `quantized`: the matrix that its factor stands for.
 
-    Rows are standardized first. A few of GPT-2's are nearly constant and meet huge inputs, so one
-    scale for each column alone would cost 2% in perplexity.
+    Rows are standardized first. A few of GPT-2's are nearly constant and meet huge inputs, which
+    would magnify the error of a scale for each column alone.
     """
     means = xp.mean(b, axis=1, keepdims=True)
     peaks = xp.max(xp.abs(b - means), axis=1, keepdims=True)
