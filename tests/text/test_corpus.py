@@ -82,7 +82,7 @@ def test_a_folder_is_read_in_name_order_without_system_files(tmp_path):
     (tmp_path / "b" / "1.gz").write_bytes(gzip.compress("\n".join(lines[1:3]).encode()))
     (tmp_path / "b" / "up").symlink_to(tmp_path)
     (tmp_path / "c.txt").write_text(lines[3], encoding="utf-16")
-    for junk in (".DS_Store", "Thumbs.db"):
+    for junk in (".DS_Store", "Thumbs.db", "__pycache__"):
         (tmp_path / junk).write_bytes(b"\0\xff")
     assert sentences_of(read(tmp_path)) == SENTENCES
 

@@ -62,10 +62,10 @@ def run_shares(work: Callable[[int], object], shares: int) -> None:
 
 
 def map_ahead(
-    function: Callable[[Item], Result], items: Iterable[Item], workers: int
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int, most: int = 8
 ) -> Iterator[Result]:
     """Yield `map(function, items)`, from threads that stay only a few items ahead."""
-    workers = min(workers, 8)  # One thread takes the results, and cannot keep up with more.
+    workers = min(workers, most)  # One thread takes the results, and cannot keep up with more.
     pending: deque[Future[Result]] = deque()
     with thread_pool(workers) as pool:
         for item in items:

@@ -118,26 +118,31 @@ class TextReader:
 
     def pieces(self, path: str, *, line_for_row: bool = False) -> Iterator[str]:
         """A file's text, in pieces. Each cell of a table starts a line, or else each row does."""
+        text = self._open(path)
+        yield from self._lines(text, line_for_row) if isinstance(text, Table) else text
+
+    def holds_prose(self, path: str) -> bool:
+        """Whether all of a file is text. This uses up a pipe."""
+        return not isinstance(self._open(path), Table)
+
+    def _open(self, path: str) -> Table | Iterator[str]:
         if holds_parquet(path):
-            yield from self._lines(self._parquet(path, _text_places), line_for_row)
-            return
+            return self._parquet(path, _text_places)
         pieces = read_text(path, self.encoding)
         if self.wanted == [PLAIN_LINES]:
-            yield from pieces
-            return
+            return pieces
         head, pieces = peek(pieces)
         table = open_table(path, head, pieces, names_among(self.wanted), bool(self.wanted))
         if self._takes_prose and table and table.delimiter and not self._has_wanted(table):
             table = open_table(path, head, pieces, [], is_expected=False)
         if table is not None:
-            yield from self._lines(table, line_for_row)
-        elif self.wanted and head.strip() and not self._takes_prose:
+            return table
+        if self.wanted and head.strip() and not self._takes_prose:
             raise InputError(
                 f"{display_name(path)} is no table with the column {self.wanted[0]!r}; for plain "
                 "text, leave out --column"
             )
-        else:
-            yield from pieces
+        return pieces
 
     def pairs(self, path: str) -> Iterator[list[str]]:
         """The source and the target in each row of a table."""

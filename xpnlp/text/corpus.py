@@ -16,11 +16,11 @@ from xpnlp.backend import HostArray
 from xpnlp.checks import Key, as_key, checked_number
 from xpnlp.errors import InputError, UntrainedError
 from xpnlp.io.files import PathLike
-from xpnlp.ops.words import SENTENCE_END, Scanned, WordTable
+from xpnlp.ops.words import SENTENCE_END, Tallied, WordTable
 from xpnlp.runtime import memory
 from xpnlp.runtime.progress import Watcher
 from xpnlp.runtime.ranks import ALONE, Ranks
-from xpnlp.runtime.threads import thread_pool
+from xpnlp.runtime.threads import map_ahead
 from xpnlp.text.cleaning import cleaned, without_empty_sentences
 from xpnlp.text.columns import TextReader
 from xpnlp.text.frames import items_of
@@ -33,11 +33,13 @@ from xpnlp.text.spill import SpilledIds
 from xpnlp.text.tables import Column
 from xpnlp.text.token_lists import as_text, batches
 from xpnlp.text.tokenizers import BLOCK_CHARACTERS, RULES, Splitter
+from xpnlp.text.undecoded import Undecoded
 
 Sentences: TypeAlias = Iterable[Iterable[Key]] | Iterable[str]
+Blocks: TypeAlias = Iterator[str | Undecoded]
 
 LONGEST_UNCUT_SENTENCE = 10_000
-_MAX_READERS = 8  # Past this, the one thread that decodes and counts is the limit.
+_MAX_READERS = 16  # Past this, the threads that read the file and add new words are the limit.
 _BLOCK_TOKENS = 1 << 18
 MAX_DISTINCT_WORDS = 1_000_000_000  # Ids are int32, and this is checked as the table doubles.
 _BYTES_PER_KEY = 100  # Of a dict that grows.
@@ -126,7 +128,7 @@ def read_corpus(
     takes_strings, tokenizer = tokenizer is not None, as_tokenizer(tokenizer, rules)
     splitter, name = tokenizer.splitter, tokenizer.name
 
-    def read_blocks(blocks: Iterator[str]) -> Corpus:
+    def read_blocks(blocks: Blocks) -> Corpus:
         assert splitter is not None
         if checks_spaces and name in (None, "words"):  # Naming `whitespace` takes any text.
             blocks = refuse_unsegmented(blocks, name or "whitespace")
@@ -206,25 +208,21 @@ def _as_lines(texts: Iterable[Any], numbered: bool) -> Iterator[str]:
 
 
 def _read_text(
-    blocks: Iterator[str], splitter: Splitter, workers: int, watch: Watcher, numbered: bool
+    blocks: Blocks, splitter: Splitter, workers: int, watch: Watcher, numbered: bool
 ) -> Corpus:
     table = WordTable(_check_room)
-    readers = min(workers, _MAX_READERS)
 
-    def scan(block: str) -> Scanned:
-        return table.scan(splitter.spaced(block).encode("utf-8", "surrogatepass"), numbered)
+    def look_up(block: str | Undecoded) -> Tallied:
+        if isinstance(block, Undecoded):
+            return table.tally(block.scan(table, splitter))
+        data = splitter.spaced(block).encode("utf-8", "surrogatepass")
+        return table.tally(table.scan(data, keeps_lines=numbered))
 
-    def encode() -> Iterator[HostArray]:
-        # Threads look words up, and then this one adds the new words in the order of the text.
-        # So the ids do not depend on the number of threads.
-        with thread_pool(readers) as pool:
-            batch = list(islice(blocks, 1))
-            while batch:
-                scanning = pool.map(scan, batch)
-                batch = list(islice(blocks, 2 * readers))
-                yield from map(table.complete, list(scanning))
-
-    ids = SpilledIds(encode(), watch, numbered)
+    # Threads look words up, and one adds the new words in the order of the text. So the ids do not
+    # depend on the number of threads. The first block goes alone, since all its words are new.
+    first = map(table.add, map(look_up, islice(blocks, 1)))
+    others = map_ahead(table.add, map_ahead(look_up, blocks, workers, _MAX_READERS), workers=1)
+    ids = SpilledIds(chain(first, others), watch, numbered)
     return _corpus(ids, *table.finish())
 
 
@@ -240,7 +238,7 @@ def _read_tokens(sentences: Iterable[Any], watch: Watcher, numbered: bool) -> Co
         for batch in (rest := batches(checked, tuple)):
             if (text := as_text(batch)) is None:
                 break
-            yield table.complete(table.scan(text, numbered))
+            yield table.complete(table.scan(text, keeps_lines=numbered))
         else:
             return
         words, counts = table.finish()

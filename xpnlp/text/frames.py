@@ -1,9 +1,9 @@
 """Text in data frames: columns of pandas and Arrow, and Parquet files."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 from xpnlp.errors import InputError, import_extra
@@ -52,9 +52,10 @@ def _filled(cells: Iterator[Any]) -> Iterator[Any]:
 
 def holds_parquet(path: str) -> bool:
     """Whether a file starts as Parquet does, and not as a text that begins with its mark."""
-    if path == STANDARD_INPUT or not Path(path).is_file():  # Reading a pipe would use it up.
+    # Reading a pipe would use it up. pathlib would take longer than reading a small file does.
+    if path == STANDARD_INPUT or not os.path.isfile(path):  # noqa: PTH113
         return False
-    with Path(path).open("rb") as file:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
         return file.read(5) == _PARQUET_START
 
 

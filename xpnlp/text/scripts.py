@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache
+from typing import Protocol, TypeVar
 
 import regex
 
@@ -32,6 +33,14 @@ _WEIGHTS = {
 _HEAVIEST_WORD = 5
 _SAMPLES, _SAMPLE_LENGTH = 8, 512
 _ENOUGH_TO_TELL = 1 << 22
+
+
+class _Sampled(Protocol):
+    def sample(self) -> tuple[str, float]:
+        """Return some of a text, and the length of it all."""
+
+
+Block = TypeVar("Block", bound=str | _Sampled)
 
 
 def word_pattern(letter: str = LETTER) -> str:
@@ -72,15 +81,20 @@ def unsegmented_share(text: str, tokenizer: str = "whitespace") -> float:
     starts = range(0, len(text), max(_SAMPLE_LENGTH, len(text) // _SAMPLES))
     sample = " ".join(text[start : start + _SAMPLE_LENGTH] for start in starts)
     uncut = r"[\w。，、！？]{4,}" if tokenizer == "words" else r"\S{4,}"
-    runs = regex.findall(uncut, sample) if count_of(UNSPACED, sample) else []
+    runs = regex.findall(uncut, sample) if _runs_of(UNSPACED).search(sample) else []
     return sum(len(run) for run in runs if _weight(run) > _HEAVIEST_WORD) / len(sample)
 
 
 def _weight(run: str) -> float:
-    return sum(weight * count_of(characters, run) for characters, weight in _WEIGHTS.items())
+    return round(sum(map(_weight_of_character, run)), 2)
 
 
-def refuse_unsegmented(blocks: Iterable[str], tokenizer: str = "whitespace") -> Iterator[str]:
+@cache
+def _weight_of_character(character: str) -> float:
+    return sum(weight * count_of(kind, character) for kind, weight in _WEIGHTS.items())
+
+
+def refuse_unsegmented(blocks: Iterable[Block], tokenizer: str = "whitespace") -> Iterator[Block]:
     """Pass blocks on, but stop if a tokenizer would take a quarter of the text as clauses."""
     unsegmented = total = 0.0
 
@@ -93,8 +107,9 @@ def refuse_unsegmented(blocks: Iterable[str], tokenizer: str = "whitespace") -> 
             )
 
     for block in blocks:
-        total += len(block)
-        unsegmented += len(block) * unsegmented_share(block, tokenizer)
+        text, length = (block, len(block)) if isinstance(block, str) else block.sample()
+        total += length
+        unsegmented += length * unsegmented_share(text, tokenizer)
         if total > _ENOUGH_TO_TELL:  # So a large corpus is refused early.
             check()
         yield block

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from xpnlp.runtime.ranks import Ranks
 from xpnlp.text.columns import TextReader
 from xpnlp.text.sources import STANDARD_INPUT
 from xpnlp.text.tokenizers import Splitter
+from xpnlp.text.undecoded import Undecoded, can_stay_undecoded, undecoded_blocks
 
 _FILES_PER_RANK = 8  # A file too large to be one of this many is split.
 
@@ -40,7 +41,7 @@ def own_sentences(sentences: Iterable[Any], ranks: Ranks) -> Iterator[Any]:
 
 def own_blocks(
     files: Sequence[str], reader: TextReader, tokenizer: Splitter, ranks: Ranks
-) -> Iterator[str]:
+) -> Iterator[str | Undecoded]:
     """This rank's text, in blocks.
 
     Small files go whole to one rank each. Of the others, every rank decodes all and keeps a part
@@ -48,11 +49,16 @@ def own_blocks(
     """
     whole, split = _deal(files, ranks) if ranks.size > 1 else (files, [])
 
-    def blocks(names: Sequence[str]) -> Iterator[str]:
+    def blocks(names: Iterable[str]) -> Iterator[str]:
         texts = (chain(reader.pieces(name), "\n") for name in names)
         return tokenizer.blocks(chain.from_iterable(texts))
 
-    yield from blocks(whole)
+    for stay, names in groupby(whole, lambda name: can_stay_undecoded(name, reader, tokenizer)):
+        if stay:
+            for name in names:
+                yield from undecoded_blocks(name, tokenizer)
+        else:
+            yield from blocks(names)
     if not split:
         return
     reader.is_quiet = ranks.rank > 0  # Every rank would say the same of these.

@@ -19,7 +19,8 @@ Paths: TypeAlias = PathLike | Iterable[PathLike]
 
 STANDARD_INPUT = "-"
 BLOCK_BYTES = 1 << 20
-_SYSTEM_FILES = {"__MACOSX", "Thumbs.db", "desktop.ini"}
+_BYTES_FOR_NUMPY = 1 << 13  # It counts far faster, but takes microseconds to start.
+_SYSTEM_FILES = {"__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini"}
 
 
 def list_files(paths: Paths) -> list[str]:
@@ -103,5 +104,11 @@ def read_text(path: str, encoding: str) -> Iterator[str]:
                 f"{name}, line {line}: a NUL character, so this is not plain text; "
                 "unpack an archive first, or name UTF-16 without a mark by --encoding utf-16-le"
             )
-        line += int(np.count_nonzero(np.frombuffer(block, dtype=np.uint8) == ord("\n")))
+        line += _line_ends(block)
         yield text
+
+
+def _line_ends(block: bytes) -> int:
+    if len(block) < _BYTES_FOR_NUMPY:
+        return block.count(b"\n")
+    return int(np.count_nonzero(np.frombuffer(block, dtype=np.uint8) == ord("\n")))

@@ -52,6 +52,7 @@ class Splitter:
     # For word vectors: a block of lines, rewritten so that whitespace separates its tokens.
     separate: Callable[[str], str]
     breaks: str | None  # A block may end after one of these. None: after any whole character.
+    only_cuts_at_spaces: bool = False  # And leaves ASCII as it is.
 
     def spaced(self, text: str) -> str:
         """Text in which only characters up to U+0020 separate the tokens."""
@@ -254,7 +255,7 @@ def separate_chinese(text: str, split: Split = split_chinese) -> str:
 
 
 TOKENIZERS = {
-    "whitespace": Splitter(str.split, _composed, _SPACES),
+    "whitespace": Splitter(str.split, _composed, _SPACES, only_cuts_at_spaces=True),
     "words": Splitter(_split_words, _separate_words, _SPACES + ",。，"),
     "jieba": Splitter(split_chinese, separate_chinese, _SPACES + "。，！？；"),
     "chars": Splitter(_split_characters, _separate_characters, None),

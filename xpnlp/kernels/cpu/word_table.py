@@ -9,12 +9,14 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from xpnlp.backend import HostArray
+from xpnlp.kernels.cpu.atomics import atomic_load
 from xpnlp.kernels.cpu.jit import inlined, kernel
 from xpnlp.kernels.cpu.memory import Pointer, advance, load_uint64, pointer
 from xpnlp.kernels.windows import SENTENCE_END
 
 _SPACE, _LF, _CR = 0x20, 0x0A, 0x0D
 _WORDS_AT_ONCE = 1 << 16
+_COMMON_IDS = 1 << 16  # The first words to appear make up most of any text.
 _PADDING = b" " * 8  # Words are read eight bytes at a time.
 _EACH_BYTE = np.uint64(0x0101010101010101)
 
@@ -24,6 +26,14 @@ class Scanned(NamedTuple):
 
     text: HostArray
     ids: HostArray
+
+
+class Tallied(NamedTuple):
+    """A scanned block, of which only the rare and the new words are left to count."""
+
+    block: Scanned
+    common_counts: HostArray  # Of the first ids.
+    rest: HostArray  # The places of all other ids in the block.
 
 
 @dataclass(frozen=True)
@@ -41,7 +51,7 @@ class Spellings:
 class WordTable:
     """Ids count up from 1 in order of first appearance. Any byte up to 0x20 ends a word.
 
-    Many threads may `scan` at once, but none while `complete` runs.
+    Many threads may `scan` and `tally`, while one other calls `add` for each block in turn.
     """
 
     def __init__(self, check_room: Callable[[int, int], None]) -> None:
@@ -53,25 +63,38 @@ class WordTable:
         self._starts = np.zeros(1280, dtype=np.int64)  # Where each id begins in _spelling.
         self._counts = np.zeros(1280, dtype=np.int64)
 
-    def scan(self, data: bytes, keeps_lines: bool = False) -> Scanned:
-        """Split a block of under 2 GB into words and line ends, and look the words up.
+    def scan(self, *parts: bytes | memoryview, keeps_lines: bool = False) -> Scanned:
+        """Join parts to a block of under 2 GB, split it into words and line ends, and look them up.
 
         With `keeps_lines`, each LF ends a sentence, even an empty one, and no CR does.
         """
-        text = np.frombuffer(data + _PADDING, dtype=np.uint8)
-        ids = np.empty(len(data), dtype=np.int32)
-        size = _scan(text, len(data), self._slots, self._spelling, self._starts, ids, keeps_lines)
-        return Scanned(text, ids[:size])
+        text = np.concatenate([np.frombuffer(part, np.uint8) for part in (*parts, _PADDING)])
+        ids = np.empty(len(text) - len(_PADDING), dtype=np.int32)
+        known = self.size  # Read first, since the arrays may be replaced by larger ones.
+        tables = self._slots, self._spelling, self._starts, known
+        return Scanned(text, ids[: _scan(text, len(ids), *tables, ids, keeps_lines)])
+
+    def tally(self, block: Scanned) -> Tallied:
+        """Count a block's common words, which leaves `add` little to do."""
+        counts = np.zeros(min(self.size, _COMMON_IDS, len(block.ids)) + 1, dtype=np.int32)
+        rest = np.empty_like(block.ids)
+        size = _tally(block.ids, counts, rest)
+        return Tallied(block, counts[:-1], rest[:size])
 
     def complete(self, block: Scanned) -> HostArray:
+        """`tally` and `add` a block."""
+        return self.add(self.tally(block))
+
+    def add(self, tallied: Tallied) -> HostArray:
         """Give ids to the block's new words, count its words, and return its ids."""
+        block, common_counts, rest = tallied
+        self._counts[: len(common_counts)] += common_counts
         if (spelled := int(self._starts[self.size]) + len(block.text)) > len(self._spelling):
             self._check_room(self.size, 2 * spelled)
             self._spelling = _grown(self._spelling, spelled)
-        rest = block.ids
         while True:
             tables = self._slots, self._spelling, self._starts, self._counts
-            done, self.size = _complete(block.text, rest, *tables, self.size)
+            done, self.size = _add(*block, rest, *tables, self.size)
             rest = rest[done:]
             if not len(rest):
                 return block.ids
@@ -94,6 +117,13 @@ class WordTable:
             int(self._starts[self.size]),
         ]
         return Spellings(self._spelling, cuts), self._counts[: self.size].copy()
+
+
+def new_words_beyond_ascii(block: Scanned) -> tuple[bytes, HostArray]:
+    """Return each such word of a block, followed by LF, and its place among the block's ids."""
+    lines, places = np.empty_like(block.text), np.empty_like(block.ids)
+    size, count = _gather_beyond_ascii(*block, lines, places)
+    return lines[:size].tobytes(), places[:count]
 
 
 def _words_in(spelling: HostArray) -> list[str]:
@@ -139,24 +169,22 @@ def _same(word: Pointer, other: Pointer, length: int) -> bool:
 
 
 @inlined
-def _find(
-    word: Pointer,
-    length: int,
-    code: int,
-    slots: Pointer,
-    capacity: int,
-    spelling: Pointer,
-    starts: Pointer,
-) -> Pointer:
-    """The slot that holds the word, or the empty one that would."""
+def _find(word: Pointer, length: int, code: int, table: Any, size: int) -> tuple[Pointer, int]:
+    """The word's slot and id, or a free slot and 0.
+
+    Ids from `size` up count as free slots, since another thread may still be writing their words.
+    """
+    slots, capacity, spelling, starts = table
     index = _home(code, capacity)
     while True:
         slot = advance(slots, 2 * index)
-        if slot[0] == code and slot[1] >> 32 == length:
-            if length < 8 or _same(word, advance(spelling, starts[slot[1] & 0xFFFFFFFF]), length):
-                return slot
-        elif slot[1] == 0:
-            return slot
+        entry = atomic_load(slot, 1)
+        found = entry & 0xFFFFFFFF
+        if not 0 < found < size:
+            return slot, 0
+        may_match = slot[0] == code and entry >> 32 == length
+        if may_match and (length < 8 or _same(word, advance(spelling, starts[found]), length)):
+            return slot, found
         index = (index + 1) & (capacity - 1)
 
 
@@ -167,18 +195,18 @@ def _scan(
     slots: HostArray,
     spelling: HostArray,
     starts: HostArray,
+    known: int,
     ids: HostArray,
     keeps_lines: bool,
 ) -> int:
+    table = pointer(slots), len(slots), pointer(spelling), pointer(starts)
     size = place = 0
     while place < end:
         word = advance(pointer(text), place)
         if word[0] > _SPACE:
             length, code = _measure(word)
-            slot = _find(
-                word, length, code, pointer(slots), len(slots), pointer(spelling), pointer(starts)
-            )
-            pointer(ids)[size] = slot[1] & 0xFFFFFFFF if slot[1] else ~place
+            _, found = _find(word, length, code, table, known)
+            pointer(ids)[size] = found or ~place
             size += 1
             place += length + (word[length] == _SPACE)
         else:
@@ -191,26 +219,56 @@ def _scan(
 
 
 @kernel
-def _complete(
+def _tally(ids: HostArray, counts: HostArray, rest: HostArray) -> int:
+    """Returns the size of `rest`, whose ids all go to the last count."""
+    size, last = 0, len(counts) - 1
+    for i in range(len(ids)):
+        unsigned = np.int64(np.uint32(ids[i]))  # A new word's is huge.
+        pointer(counts)[min(unsigned, last)] += 1
+        pointer(rest)[size] = i
+        size += int(unsigned >= last)
+    return size
+
+
+@kernel
+def _gather_beyond_ascii(
+    text: HostArray, ids: HostArray, lines: HostArray, places: HostArray
+) -> tuple[int, int]:
+    size = count = 0
+    for i in range(len(ids)):
+        if ids[i] < 0:
+            word, length, bits = advance(pointer(text), ~ids[i]), 0, 0
+            while word[length] > _SPACE:
+                lines[size + length] = word[length]
+                bits |= word[length]
+                length += 1
+            if bits >= 0x80:
+                lines[size + length], places[count] = _LF, i
+                size, count = size + length + 1, count + 1
+    return size, count
+
+
+@kernel
+def _add(
     text: HostArray,
     ids: HostArray,
+    rest: HostArray,
     slots: HostArray,
     spelling: HostArray,
     starts: HostArray,
     counts: HostArray,
     size: int,
 ) -> tuple[int, int]:
-    """Returns the ids done, which is fewer than all if the table is full, and its new size."""
-    for i in range(len(ids)):
+    """Returns how much of `rest` is done, which is not all if the table is full, and its size."""
+    table = pointer(slots), len(slots), pointer(spelling), pointer(starts)
+    for done, i in enumerate(rest):
         if ids[i] < 0:
             if size + 1 == len(starts):
-                return i, size
+                return done, size
             word = advance(pointer(text), ~ids[i])
             length, code = _measure(word)
-            slot = _find(
-                word, length, code, pointer(slots), len(slots), pointer(spelling), pointer(starts)
-            )
-            if slot[1] == 0:
+            slot, found = _find(word, length, code, table, size)
+            if not found:
                 slot[0], slot[1] = code, length << 32 | size
                 for k in range(length):
                     spelling[starts[size] + k] = word[k]
@@ -219,7 +277,7 @@ def _complete(
                 size += 1
             ids[i] = slot[1] & 0xFFFFFFFF
         pointer(counts)[ids[i]] += 1
-    return len(ids), size
+    return len(rest), size
 
 
 @kernel
