@@ -61,6 +61,15 @@ model.start_from(model.wv, freeze=["a0"])
 before = model.wv[["a0", 7]]
 model.train()
 assert (model.wv["a0"] == before[0]).all() and (model.wv[7] != before[1]).any()
+
+class Edit(xpnlp.CallbackAny2Vec):  # The other rank never touches its vectors.
+    def on_epoch_end(self, model):
+        if joined().rank == 0 and len(model.epoch_losses) == 2:
+            model.wv.vectors[:, 0] = model.syn1neg[:, 0] = 0
+
+model = xpnlp.Word2Vec(topic_sentences(20), epochs=3, callbacks=[Edit()], **options)
+sizes = abs(model.wv.vectors).max(axis=0)
+assert sizes[0] < 1e-3 * sizes[1], sizes[:2]  # Merging rounds.
 """
 
 

@@ -3,9 +3,11 @@ import inspect
 import os
 import pickle
 import threading
+import time
 
 import numpy as np
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 
 from tests.helpers import assert_knows_topics, make_vectors, topic_sentences, topic_text
 from xpnlp import CallbackAny2Vec, KeyedVectors, Word2Vec
@@ -348,6 +350,17 @@ def test_a_setting_that_a_callback_changes_is_obeyed(change):
     np.testing.assert_array_equal(
         changed.wv.vectors, Word2Vec(SENTENCES, **QUICK, **change).wv.vectors
     )
+
+
+def test_compiling_does_not_count_as_training_time():
+    class Compile(CallbackAny2Vec):
+        def on_epoch_end(self, model):
+            with global_compiler_lock:
+                time.sleep(0.1)
+
+    started = time.perf_counter()
+    model = Word2Vec(SENTENCES[:50], callbacks=[Compile()], **QUICK)
+    assert 0 < model.total_train_time < time.perf_counter() - started - 0.1 * model.epochs
 
 
 def test_a_callback_may_end_the_run_by_lowering_epochs():

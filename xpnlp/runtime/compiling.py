@@ -1,4 +1,4 @@
-"""Noticing that kernels are being compiled, which a first run should explain."""
+"""Noticing that kernels are being compiled, which a first run should explain and not count."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,3 +20,11 @@ def when_compiling(announce: Callable[[], None]) -> Iterator[None]:
 
     with event.install_listener("numba:compile", Listener()):
         yield
+
+
+@contextmanager
+def timing_compilation() -> Iterator[list[float]]:
+    """Yield a list that gains, as the block ends, any seconds spent getting kernels ready."""
+    seconds: list[float] = []
+    with event.install_timer("numba:compiler_lock", seconds.append):
+        yield seconds

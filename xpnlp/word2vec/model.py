@@ -34,6 +34,7 @@ from xpnlp.vectors.table import checked_words, vectors_of
 from xpnlp.word2vec import presets
 from xpnlp.word2vec.callbacks import CallbackAny2Vec
 from xpnlp.word2vec.inference import log_probabilities
+from xpnlp.word2vec.keeper import Keeper
 from xpnlp.word2vec.run import Run
 from xpnlp.word2vec.settings import Settings, refuse_unsupported
 from xpnlp.word2vec.state import ModelState
@@ -128,7 +129,7 @@ class Word2Vec(ModelState):
             **self._further_settings,
         )
         self.settings = presets.noting_defaults(settings).checked_to_train()
-        self.weights = self._WEIGHTS.empty(self.settings, self.backend)
+        self._keeper = Keeper(self._WEIGHTS.empty(self.settings, self.backend))
         self.raw_vocab: dict[Key, int] = {}
         self.effective_min_count = self.min_count
         # Without a corpus, these wait for the calls that can use them.
@@ -191,9 +192,9 @@ class Word2Vec(ModelState):
     def _add_words(
         self, text: Corpus | Census, update: bool, keep_raw_vocab: bool, trim_rule: TrimRule | None
     ) -> None:
-        settings, weights = self.settings, self.weights
+        settings, weights = self.settings, self._keeper.current()
         census = text.census if isinstance(text, Corpus) else text
-        is_new = not (update and len(self.wv))
+        is_new = not (update and len(weights.wv))
         rule, by_count = trim_rule or self._trim_rule, bool(self.sorted_vocab)
         chosen, floor = choose_words(
             census, self.min_count, settings.max_words, rule, by_count, required=is_new
@@ -207,8 +208,9 @@ class Word2Vec(ModelState):
             weights.add_corpus(text, new, settings)
         else:
             weights.add_census(census, new, settings)
-        self.weights, self.effective_min_count = weights, floor
-        self.settings = presets.suited_to_counts(settings, self.wv.counts, census.words)
+        self._keeper.replace(weights)
+        self.effective_min_count = floor
+        self.settings = presets.suited_to_counts(settings, weights.wv.counts, census.words)
         self.corpus_count, self.corpus_total_words = census.sentences, census.words
         if keep_raw_vocab:
             counts = zip(census.keys, census.counts.tolist(), strict=True)
@@ -302,7 +304,7 @@ class Word2Vec(ModelState):
         self.settings = self._settings_with(
             epochs=epochs, alpha=start_alpha, min_alpha=end_alpha, encoding=encoding, column=column
         ).checked_to_train()
-        if not len(self.wv):
+        if not self._keeper.words:
             raise UntrainedError("the model has no vocabulary yet; call build_vocab first")
         ranks, sentences, corpus_file = self._ranks, corpus_iterable, _listed(corpus_file)
         files = self._claim(sentences, corpus_file, output, overwrite, resume, checkpoint_minutes)

@@ -2,7 +2,8 @@
 
 import json
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from time import perf_counter
 from typing import Any, Protocol
@@ -10,10 +11,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from xpnlp.backend import HostArray
-from xpnlp.errors import InputError
+from xpnlp.errors import DivergenceError, InputError
 from xpnlp.io.files import PathLike
 from xpnlp.ops.scheduling import scheduler_for
 from xpnlp.runtime.checkpoint import Identity, Position, checksum
+from xpnlp.runtime.compiling import timing_compilation
 from xpnlp.runtime.progress import Progress, Watcher, logger
 from xpnlp.runtime.run_files import RunFiles
 from xpnlp.text.corpus import Corpus
@@ -24,6 +26,7 @@ from xpnlp.vectors.word2vec_writer import spell_keys
 from xpnlp.word2vec.callbacks import CallbackAny2Vec
 from xpnlp.word2vec.distributed import RankTrainer
 from xpnlp.word2vec.epochs import Epoch, Tally, epoch_rates
+from xpnlp.word2vec.keeper import Keeper
 from xpnlp.word2vec.reach import least_reach, whole_model
 from xpnlp.word2vec.settings import Settings
 from xpnlp.word2vec.training import TableTrainer
@@ -42,7 +45,7 @@ class Trainee(Protocol):
     """What a run reads and changes of its model."""
 
     settings: Settings
-    weights: Weights
+    _keeper: Keeper
     backend: str
     epoch_losses: list[float]
     train_count: int
@@ -62,9 +65,11 @@ class Run:
         seconds_per_log: float,
     ) -> None:
         self._model, self._corpus, self._files, self._ranks = model, corpus, files, files.ranks
+        self._keeper = model._keeper
         self._callbacks, self._watch, self._seconds_per_log = callbacks, watch, seconds_per_log
         self._first_settings, self._earlier_losses = model.settings, list(model.epoch_losses)
         self._losses: list[float] = []  # Of this run's finished epochs.
+        self._stored_losses = self._earlier_losses  # Of the epochs that the weights have had.
         self._tally, self._windows, self._pieces = Tally(), 0, 0
         self._prepared_for: tuple[Settings, int] | None = None  # And the number of words.
         self._rows: HostArray  # The model's row for each id of the corpus.
@@ -74,7 +79,7 @@ class Run:
         """Train, and `save` to any output. Returns the words trained, and those read just now."""
         model, output = self._model, self._files.output
         if output and not is_native_name(output.path):  # A key is refused before the training.
-            spell_keys(output.path, model.weights.result.index_to_key)
+            spell_keys(output.path, self._keeper.current().result.index_to_key)
         self._prepare_trainer()
         identity = self._identity() if self._files.checkpoint or self._ranks.size > 1 else {}
         name = checksum(np.frombuffer(json.dumps(identity).encode(), np.uint8)) if output else None
@@ -87,16 +92,36 @@ class Run:
         self._call("on_train_begin")
         self._restore_settings()
         with self._supervisor:
-            self._run_epochs()
+            with timing_compilation() as compiling, self._ending_up_to_date():
+                self._run_epochs()
             self._supervisor.poll()
             model.train_count += 1
-            model.total_train_time += self._supervisor.seconds
+            model.total_train_time += self._supervisor.seconds - sum(compiling)
             self._call("on_train_end")
             if output:
                 save(output.path)
                 output.finished_run = name
             self._supervisor.finish()
         return self._windows, model.settings.epochs * self._corpus.census.words - self._first_word
+
+    @contextmanager
+    def _ending_up_to_date(self) -> Iterator[None]:
+        """However the epochs end, as by a callback's exception, no update is left waiting."""
+        try:
+            yield
+        except DivergenceError:
+            self._drop_update()
+            raise
+        finally:
+            try:
+                self._keeper.current()
+            finally:
+                self._drop_update()  # If that failed.
+
+    def _drop_update(self) -> None:
+        if self._keeper.is_behind:
+            self._keeper.drop_update()
+            self._model.epoch_losses = self._stored_losses
 
     def _run_epochs(self) -> None:
         model, is_loaded = self._model, False
@@ -106,10 +131,9 @@ class Run:
                 self._tally.position
             ):  # The resumed epoch's callbacks had already made their changes.
                 self._restore_settings()
-            # A callback may read or change the vectors, so then they are copied every epoch.
-            if self._callbacks or not is_loaded:
+            if not is_loaded or (self._callbacks and self._may_have_changed()):
                 self._prepare_trainer()
-                self._trainer.load(model.weights)
+                self._trainer.load(self._keeper.current())
                 is_loaded = True
             if not self._train_epoch():
                 return
@@ -119,10 +143,15 @@ class Run:
             if len(self._losses) < model.settings.epochs:
                 self._save_if_due(is_kept=bool(self._callbacks))
 
+    def _may_have_changed(self) -> bool:
+        """Whether a callback on any rank has had the weights, or has changed a setting."""
+        is_prepared = self._prepared_for == (self._model.settings, self._keeper.words)
+        return not all(self._ranks.gather(self._keeper.is_behind and is_prepared))
+
     def _prepare_trainer(self) -> None:
         """Make a trainer, unless the last one still suits the settings and the vocabulary."""
         model, ranks, ids = self._model, self._ranks, self._corpus.ids
-        weights, settings = model.weights, model.settings
+        weights, settings = self._keeper.current(), model.settings
         if self._prepared_for == (settings, len(weights.wv)):
             weights.check(self._trainer.settings, self._rows)
             return
@@ -170,10 +199,14 @@ class Run:
         return False
 
     def _keep(self) -> None:
-        """Give the model what has been learned so far."""
-        self._trainer.tables.store(self._tables())
-        self._model.weights.note_changes()
+        """Give the model what has been learned so far. The tables follow when they are needed."""
+        self._keeper.update(self._store)
         self._model.epoch_losses = self._earlier_losses + self._losses
+
+    def _store(self, weights: Weights) -> None:
+        self._trainer.tables.store(weights.tables(self._trainer.settings))
+        weights.note_changes()
+        self._stored_losses = self._earlier_losses + self._losses
 
     def _call(self, event: str) -> None:
         for callback in self._callbacks:
@@ -209,7 +242,7 @@ class Run:
             "the backend": self._model.backend,
             "the number of ranks": self._ranks.size,
             "the corpus": f"{words:,} words with checksum {checksum(shards)}",
-            **self._model.weights.identity(self._corpus),
+            **self._keeper.current().identity(self._corpus),
             "the number of earlier epochs": len(self._earlier_losses),
         }
 
@@ -222,7 +255,7 @@ class Run:
             )
 
     def _tables(self) -> dict[str, Any]:
-        return self._model.weights.tables(self._trainer.settings)
+        return self._keeper.current().tables(self._trainer.settings)
 
     def _save_if_due(self, is_kept: bool) -> None:
         self._supervisor.poll()
@@ -248,9 +281,9 @@ class Run:
         if not (resumed := self._supervisor.resume(self._tables(), np)):
             return
         at, _ = resumed
-        self._model.weights.note_changes()
+        self._keeper.current().note_changes()
         self._losses, self._windows = [record["loss"] for record in at.history], at.step
-        self._model.epoch_losses = self._earlier_losses + self._losses
+        self._model.epoch_losses = self._stored_losses = self._earlier_losses + self._losses
         self._tally = Tally(at.batch / at.pieces, at.seen, at.loss_size, at.loss_sum, at.batch)
         self._saved_changes = at.changed_settings
         self._pieces = at.pieces  # As they were, though the number of threads may differ.

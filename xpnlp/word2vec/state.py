@@ -12,6 +12,7 @@ from xpnlp.text.preprocessing import TokenizerLike, from_setting, to_setting
 from xpnlp.text.tables import Column
 from xpnlp.vectors.keyed_vectors import KeyedVectors
 from xpnlp.word2vec.gensim_models import fill_from_gensim
+from xpnlp.word2vec.keeper import Keeper
 from xpnlp.word2vec.reading import CorpusReader
 from xpnlp.word2vec.settings import Setting, Settings
 from xpnlp.word2vec.weights import Weights
@@ -35,7 +36,7 @@ class ModelState:
     _READER: type[CorpusReader] = CorpusReader
 
     settings: Settings
-    weights: Weights
+    _keeper: Keeper
 
     vector_size = Setting[int]()
     alpha = Setting[float]()
@@ -68,6 +69,15 @@ class ModelState:
         self.epoch_losses: list[float] = []
         self.total_train_time = 0.0
         self._reader = self._READER()
+
+    @property
+    def weights(self) -> Weights:
+        """All that the model has learned."""
+        return self._keeper.lend()
+
+    @weights.setter
+    def weights(self, weights: Weights) -> None:
+        self._keeper.replace(weights, is_lent=True)
 
     @property
     def wv(self) -> KeyedVectors:
@@ -108,6 +118,11 @@ class ModelState:
     def _ranks(self) -> Ranks:
         return ranks_for(self.distributed)
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self) | {"weights": self.weights}
+        del state["_keeper"]
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "weights" not in state:  # Pickled by a release of format version 1.
             names = [field.name for field in fields(Settings) if field.name in state]
@@ -115,10 +130,12 @@ class ModelState:
             weights = Weights(state.pop("wv"))
             weights.outputs = state.pop("syn1neg")
             state |= {"settings": settings, "weights": weights, "_reader": CorpusReader()}
+        # A script may hold them already: they may be shared with a copy, or pickled beside it.
+        self._keeper = Keeper(state.pop("weights"), is_lent=True)
         vars(self).update(state)
 
     def __repr__(self) -> str:
-        about = f"vocab={len(self.wv)}, vector_size={self.vector_size}, alpha={self.alpha}"
+        about = f"vocab={self._keeper.words}, vector_size={self.vector_size}, alpha={self.alpha}"
         return f"{type(self).__name__}<{about}>"
 
     @in_turn
@@ -159,6 +176,6 @@ class ModelState:
         model = cls(backend=backend, distributed=distributed)
         model.settings = replace(settings, workers=min(settings.workers, model.workers))
         vars(model).update({name: saved.settings[name] for name in _HISTORY})
-        model.weights = cls._WEIGHTS.from_saved(saved, model.backend)
+        model._keeper.replace(cls._WEIGHTS.from_saved(saved, model.backend))
         model._reader.inherited_encoding = settings.encoding
         return model
