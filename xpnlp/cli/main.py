@@ -1,5 +1,7 @@
 """The `xpnlp` command: its groups, and how it ends on a user's mistake."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -34,6 +36,7 @@ app.add_typer(seq2seq.app, name="seq2seq")
 
 def main() -> None:
     """Run the command in `sys.argv`, and exit."""
+    atexit.register(gc.freeze)  # Python's last search for cycles would take a tenth of a second.
     warnings.showwarning = _show_warning
     for stream in sys.stdout, sys.stderr:  # xpnlp reads UTF-8, so it must write that in any locale.
         if isinstance(stream, io.TextIOWrapper):
