@@ -1,14 +1,14 @@
 """Checks the GPU's launch settings with the `xp` definition, which needs no GPU.
 
 It trains cases of `word2vec_cases` with as many windows in flight as an H100 gets, and sets their
-scores beside the CPU kernel's. All the windows read before any of them writes, which is the worst
-case of what the CUDA kernel does.
+scores beside the CPU kernel's. All the windows read before any of them writes, and none sees a
+change to a summed row before it is written. That is the worst case of what the CUDA kernel does.
 
     python -m bench.staleness CORPUS EVAL_DIR skipgram cbow_small_hs ...
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,37 +19,43 @@ from bench import quality, word2vec_job
 from bench.inputs import Inputs
 from bench.word2vec_cases import CASES, scores_of
 from xpnlp.backend import get_namespace
+from xpnlp.kernels.cuda import negative_sampling as cuda
 from xpnlp.kernels.windows import Lanes
 from xpnlp.ops import negative_sampling, scheduling
 from xpnlp.word2vec import run
 
-H100_CAPACITY = 132 * 32  # Multiprocessors x blocks, for vectors of up to 128 numbers.
+# Multiprocessors x blocks, for vectors of up to 128 numbers. Skip-gram has room for fewer sums.
+H100_CAPACITY = cuda.Capacity(132 * 32, cuda.MOST_SUMMED_ROWS)
 H100_BYTES = 80 * 10**9
 
 
 @contextmanager
-def as_on_an_h100(backend: str = "numpy") -> Iterator[list[int]]:
-    """Makes the models train with the `xp` step. Yields the windows in flight of each stretch."""
-    xp, in_flight = get_namespace(backend), []
+def as_on_an_h100(
+    backend: str = "numpy", capacity: cuda.Capacity = H100_CAPACITY
+) -> Iterator[list[Lanes]]:
+    """Makes the models train with the `xp` step. Yields the lanes of each stretch."""
+    xp, plans = get_namespace(backend), []
 
     class StaleScheduler(scheduling.LaneScheduler):
         def __init__(self, *_: Any) -> None:
             self.backend, self.xp, self._free_bytes = backend, xp, H100_BYTES
 
+        def fetcher(self, ids: Any, spans: Sequence[slice], _: int) -> scheduling.Fetcher:
+            return lambda stretch, _: xp.asarray(ids[spans[stretch]])
+
         def lanes(self, *arguments: Any) -> Lanes:
-            lanes = super().lanes(*arguments)
-            in_flight.append(lanes.count)
-            return lanes
+            plans.append(super().lanes(*arguments))
+            return plans[-1]
 
     def step(*arguments: Any) -> float:
         return negative_sampling.train_windows_xp(xp, *arguments[:-1])  # There are no hot rows.
 
     with (
         patch.object(run, "scheduler_for", StaleScheduler),
-        patch.object(scheduling, "gpu_capacity", lambda _: H100_CAPACITY),
+        patch.object(cuda, "capacity_for", lambda _: capacity),
         patch.object(negative_sampling, "train_windows", step),
     ):
-        yield in_flight
+        yield plans
 
 
 def scores_in(case: str, inputs: Inputs, runner: str, seed: int) -> dict[str, float]:
@@ -73,9 +79,13 @@ def main() -> None:
         inputs = Inputs.prepare(options, Path(folder))
         for case in options.cases:
             on_cpu = scores_in(case, inputs, "numpy", options.seed)
-            with as_on_an_h100(options.backend) as in_flight:
+            with as_on_an_h100(options.backend) as plans:
                 stale = scores_in(case, inputs, options.backend, options.seed)
-            print(f"{case}, with up to {max(in_flight)} windows in flight and on a CPU:")
+            in_flight = max(lanes.count for lanes in plans)
+            summed = max(sum(map(len, lanes.summed_rows)) for lanes in plans)
+            print(
+                f"{case}, with {in_flight} windows in flight, {summed} rows summed, and on a CPU:"
+            )
             for name, score in stale.items():
                 print(f"  {name:16} {score:.3f} {on_cpu[name]:.3f}")
             print("  equal" if quality.equal_quality(stale, on_cpu) else "  lower", flush=True)

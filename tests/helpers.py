@@ -92,7 +92,7 @@ def run_step(xp, train, tables, windows, shape, steps, lanes=None, rate=RATE, wi
     columns = tables[0].shape[1]
     unlimited = (np.full(len(table), np.inf, dtype=np.float32) for table in tables)
     lanes = lanes or Lanes(1, len(windows.words), *unlimited)
-    lanes = Lanes(lanes.count, lanes.length, *map(xp.asarray, lanes[2:]))
+    lanes = Lanes(lanes.count, lanes.length, *map(xp.asarray, lanes[2:4]), lanes.summed_rows)
     padded = [xp.asarray(np.pad(table, ((0, 0), (0, shape.width - columns)))) for table in tables]
     windows = Windows(*map(xp.asarray, windows))
     loss = train(*padded, windows, wiring.on(xp), shape, lanes, steps, rate)

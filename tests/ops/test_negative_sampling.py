@@ -224,6 +224,20 @@ def test_lanes_and_rate_limits_follow_the_definition(gpu, skip_gram):
     assert_same_step(run_step(gpu, definition(gpu), *arguments), expected, tables)
 
 
+@pytest.mark.parametrize("name", ["skip-gram", "cbow hs and negatives"])
+def test_summed_rows_follow_the_definition(gpu, name):
+    """Inputs are written at step 32, as their words pass through the window, and at the end."""
+    case = random_case(np.random.default_rng(2), MODELS[name], 100, 5, 5, on_gpu=True)
+    plain = Lanes(1, 50, *np.ones((2, len(case.tables[0])), np.float32))
+    lanes = plain._replace(summed_rows=(range(29, 36), range(50, 62)))
+    expected = case.run(np, definition(), range(20, 45), lanes=lanes)
+    assert_same_step(
+        case.run(gpu, train_windows, range(20, 45), lanes=lanes), expected, case.tables
+    )
+    at_once = case.run(np, definition(), range(20, 45), lanes=plain)
+    assert all(np.abs(at_once[k] - expected[k]).max() > 1e-4 for k in (0, 1))
+
+
 @pytest.mark.parametrize("last", [4, 9])
 def test_two_cpu_lanes_train_every_window_within_its_limits(last):
     rng = np.random.default_rng(4)

@@ -22,7 +22,7 @@ def scatter(xp):
 def train(xp):
     rng = np.random.default_rng(0)
     tables = [rng.normal(size=(9, 200)).astype(np.float32) / 10] * 2
-    lanes = Lanes(2, 10, *np.ones((2, 9), dtype=np.float32))
+    lanes = Lanes(2, 10, *np.ones((2, 9), dtype=np.float32), (range(2), range(7, 9)))
     shape = shape_of_step(True, True, True, 200, 5, 5)
     windows = random_windows(rng, 19, 9, 5, 5)
     return run_step(xp, train_windows, tables, windows, shape, range(10), lanes)[0]
@@ -94,6 +94,8 @@ FAULTS = {
         "",
         "uninit",
     ),
+    "sums not cleared": (train, "        to_outputs.clear_sums();", "", "uninit"),
+    "threads that share a sum": (train, "k * COLUMNS + threadIdx.x]", "k * COLUMNS]", "race"),
     "divergent shuffle": (
         train,
         "const float score =",

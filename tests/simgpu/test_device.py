@@ -82,6 +82,16 @@ def test_a_wait_spoils_a_capture(simulator, gpu):
             stream.end_capture()
 
 
+def test_a_copy_on_another_stream_runs_only_when_it_is_waited_for(simulator, gpu):
+    source, target = gpu.ones(3), gpu.zeros(3)
+    stream = gpu.cuda.Stream(non_blocking=True)
+    target.data.copy_from_device_async(source.data, source.nbytes, stream)
+    copied = stream.record()
+    assert target.tolist() == [0, 0, 0]
+    gpu.cuda.get_current_stream().wait_event(copied)
+    assert target.tolist() == [1, 1, 1]
+
+
 def test_calls_are_counted_and_work_can_be_skipped(simulator, gpu):
     with simulator.counting() as counts, simulator.launches() as launches:
         x = gpu.asarray(X)

@@ -1,3 +1,4 @@
+import threading
 from collections import Counter
 from functools import partial
 from itertools import chain
@@ -9,7 +10,9 @@ from bench.staleness import H100_CAPACITY, as_on_an_h100
 from tests.helpers import assert_knows_topics, shape_of_step, topic_sentences
 from xpnlp import Doc2Vec, FastText, TaggedDocument, Word2Vec
 from xpnlp.errors import DivergenceError
-from xpnlp.ops import lanes, negative_sampling, scheduling
+from xpnlp.kernels.cuda import stretches
+from xpnlp.kernels.cuda.negative_sampling import Capacity, capacity_for
+from xpnlp.ops import lanes, scheduling
 
 
 def documents(sentences, **options):
@@ -63,6 +66,26 @@ def test_a_corpus_too_large_for_the_gpu_goes_there_in_stretches(gpu, monkeypatch
     assert_knows_topics(Word2Vec(topic_sentences(), sg=1, sample=0, epochs=2, backend="cupy").wv)
 
 
+@pytest.mark.parametrize("keeps", [False, True])
+def test_the_following_stretch_goes_up_unasked_and_arrives_whole(gpu, monkeypatch, keeps):
+    monkeypatch.setattr(stretches, "_PINNED_IDS", 7)
+    ids, reads, has_begun = np.arange(50, dtype=np.int32), Counter(), threading.Event()
+
+    class WatchedIds:
+        def __getitem__(self, span):
+            reads[span.start] += 1
+            if span.start == 0:
+                has_begun.set()
+            return ids[span]
+
+    spans = [slice(0, 20), slice(20, 20), slice(20, 50)]
+    uploads = stretches.StretchUploads(WatchedIds(), spans, keeps)
+    for stretch, following in 2 * [(2, 0), (0, 1), (1, None)]:
+        assert uploads.fetch(stretch, following).tolist() == ids[spans[stretch]].tolist()
+        assert has_begun.wait(10)
+    assert set(reads.values()) == {1 if keeps else 2}
+
+
 def test_each_document_keeps_its_tags_in_later_stretches(gpu, monkeypatch):
     monkeypatch.setattr(scheduling, "GPU_STRETCH", 50)
     sentences = topic_sentences(24)
@@ -81,7 +104,7 @@ def test_an_epoch_on_the_gpu_is_one_launch_and_a_few_waits(simulator):
         totals.append(counts + Counter(launch.name for launch in launches))
     epoch = totals[1] - totals[0]
     assert (epoch["train_windows"], epoch["uploads"]) == (1, 0)
-    assert epoch["waits"] <= 3
+    assert epoch["waits"] <= 5
     assert not any(launch.fills_float64 for launch in launches)
 
 
@@ -99,12 +122,12 @@ def at_full_load(monkeypatch):
     monkeypatch.setattr(lanes, "MIN_STEPS", 8)
 
     def train(name, as_one_document=False, **options):
-        sentences = topic_sentences(H100_CAPACITY, length=lanes.MIN_STEPS)
+        sentences = topic_sentences(H100_CAPACITY.lanes, length=lanes.MIN_STEPS)
         if as_one_document:
             sentences = [list(chain.from_iterable(sentences))]
-        with as_on_an_h100() as in_flight:
+        with as_on_an_h100() as plans:
             model = MODELS[name](sentences, vector_size=8, sample=0, epochs=3, **options)
-        assert set(in_flight) == {H100_CAPACITY}
+        assert {plan.count for plan in plans} == {H100_CAPACITY.lanes}
         return model
 
     return train
@@ -116,6 +139,25 @@ def test_thousands_of_windows_in_flight_stay_finite(at_full_load, name, as_one_d
     model = at_full_load(name, as_one_document, alpha=alpha)
     assert model.epoch_losses[-1] < model.epoch_losses[0]
     assert np.abs(vectors_of(model)).max() < 5
+
+
+@pytest.mark.parametrize("name", ["skip-gram", "cbow hs and negatives"])
+def test_summed_rows_stay_finite_only_since_their_limits_count_the_delay(monkeypatch, name):
+    monkeypatch.setattr(lanes, "MIN_STEPS", 64)
+    sentences = topic_sentences(128, length=64)
+    train = partial(MODELS[name], sentences, vector_size=8, sample=0, epochs=3, alpha=0.5)
+    with as_on_an_h100(capacity=Capacity(128, 40)) as plans:
+        losses = train().epoch_losses
+        assert losses[-1] < losses[0] and all(all(plan.summed_rows) for plan in plans)
+        rate_limits = lanes._rate_limits
+        monkeypatch.setattr(lanes, "_rate_limits", lambda *given: rate_limits(*given[:-1], 1.0))
+        with pytest.raises(DivergenceError), np.errstate(all="ignore"):
+            train()
+
+
+def test_summed_rows_take_only_shared_memory_that_no_lane_needs(simulator):
+    shapes = (shape_of_step(True, skip_gram, True, 100, 5, 5) for skip_gram in (True, False))
+    assert list(map(capacity_for, shapes)) == [(H100_CAPACITY.lanes, 3), H100_CAPACITY]
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -136,5 +178,5 @@ def test_a_real_gpu_at_full_load_learns_twenty_words(real_gpu, options):
 @pytest.mark.gpu
 def test_a_real_gpu_runs_the_windows_that_the_staleness_check_assumes(real_gpu):
     shape = shape_of_step(True, True, True, 100, 5, 5)
-    per_multiprocessor = negative_sampling.gpu_capacity(shape) / real_gpu["MultiProcessorCount"]
-    assert 16 <= per_multiprocessor <= H100_CAPACITY / 132
+    per_multiprocessor = capacity_for(shape).lanes / real_gpu["MultiProcessorCount"]
+    assert 16 <= per_multiprocessor <= H100_CAPACITY.lanes / 132

@@ -18,6 +18,8 @@ NOISE_STRIDE = 32
 NOISE_RUN = 4  # In inference no target moves, so a set can serve so many windows in a row.
 FIRST_NOISE_COUNTER = 1 << 32  # Of the random numbers. Those before it belong to the tokens.
 
+SUMMED_STEPS = 32  # A GPU's lane writes a summed row once in so many steps.
+
 
 class WindowSampler(NamedTuple):
     """The tables and settings that turn a corpus's ids into windows."""
@@ -104,6 +106,9 @@ class Lanes(NamedTuple):
     # A row's learning rate is held to its limit, so a limit of 0 freezes it.
     input_limit: Array  # (rows,) float32
     output_limit: Array | None = None  # Likewise. None on a CPU, where few windows are in flight.
+    # Input rows and output rows whose changes each lane sums, and adds only after every
+    # SUMMED_STEPS steps and after a call's last. A CPU has none.
+    summed_rows: tuple[range, range] = range(0), range(0)
 
     def steps_for(self, windows: int) -> int:
         """Return how many steps it takes to train so many windows."""

@@ -8,23 +8,29 @@ all add to it. Their sum overshoots. Three things prevent that:
 - A row's learning rate is limited by the number of updates expected to meet on it. Each row of
   a bag takes the whole gradient, so an n-gram counts the uses of all its words. Likewise a Huffman
   node counts those of all the words under it, and a tag all the windows of its documents.
+
+Atomic adds to one row wait for one another. So each lane sums its changes to the few busiest rows,
+and writes them less often. Those changes are in flight for longer, and their limit is that much
+lower.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from xpnlp.backend import Array, Namespace, on_host
+from xpnlp.backend import Array, HostArray, Namespace, on_host, to_host
 from xpnlp.kernels.arithmetic import ceil_div
 from xpnlp.kernels.cuda import lanes as cuda
-from xpnlp.kernels.windows import Lanes, RowLists, StepShape, Windows, Wiring
+from xpnlp.kernels.cuda.negative_sampling import Capacity
+from xpnlp.kernels.windows import SUMMED_STEPS, Lanes, RowLists, StepShape, Windows, Wiring
 from xpnlp.ops.row_lists import add_to_lists, nodes_of, sizes_of
 
 MIN_STEPS = 2048
 
 # The most that the learning rates of the updates in flight on one row may add up to.
-# It is 64 (input, target) pairs at the default rate of 0.025.
 RATE_BUDGET = 1.6
+_DAMPED_PAIRS = 64  # So many (input, target) pairs fill that, at the default rate of 0.025.
+_LEAST_WRITES = 1.5  # That one write of a sum must stand for.
 
 
 class StretchLoad(NamedTuple):
@@ -65,52 +71,92 @@ def plan_lanes(
     wiring: Wiring,
     shape: StepShape,
     load: StretchLoad,
-    capacity: int,
+    capacity: Capacity,
 ) -> Lanes:
-    """Return the lanes of a stretch, on a device that can run `capacity` windows at once."""
+    """Return the lanes of a stretch, with their rate limits and their summed rows."""
     size = windows.words.shape[0]
-    length = ceil_div(size, windows_in_flight(size, capacity))
+    length = ceil_div(size, windows_in_flight(size, capacity.lanes))
     count = ceil_div(size, length)
-    pairs = _pairs_per_use(shape, load.members, others=(count - 1) / size)
-    return Lanes(count, length, *rate_limits(xp, windows, wiring, shape, load, pairs))
+    others = (count - 1) / size  # The share of the stretch that is in flight beside any window.
+    if shape.skip_gram:  # Only one part of a window is in flight.
+        others *= min(1, shape.part / load.members)
+    pairs = _pairs_per_use(shape, load.members, others)
+    uses = _count_uses(xp, windows, wiring, shape, load)
+    summed_rows = _rows_to_sum(uses, pairs, shape, size, capacity.summed_rows)
+    # On a summed row, each lane has up to SUMMED_STEPS whole windows in flight.
+    delay = count * min(SUMMED_STEPS, length) / size / others if others else 1.0
+    limits = _rate_limits(xp, uses, load.input_limit, pairs, summed_rows, delay)
+    return Lanes(count, length, *limits, summed_rows)
 
 
-def rate_limits(
-    xp: Namespace,
-    windows: Windows,
-    wiring: Wiring,
-    shape: StepShape,
-    load: StretchLoad,
-    pairs: tuple[float, float],
+def _pairs_per_use(shape: StepShape, members: float, others: float) -> tuple[float, float]:
+    """The pairs in flight on an input row and on an output row, for each use of it in a stretch."""
+    inputs = members if shape.skip_gram or not shape.cbow_mean else 1  # Each counts in full.
+    return others * (shape.noise_targets + shape.depth), others * inputs
+
+
+def _count_uses(
+    xp: Namespace, windows: Windows, wiring: Wiring, shape: StepShape, load: StretchLoad
 ) -> tuple[Array, Array]:
-    """Return the highest learning rate of each input row and of each output row."""
+    """How often the stretch is expected to use each input row and each output row."""
     # This stretch's own counts, since a word that is rare in the corpus may be frequent here.
     as_input = xp.zeros(load.input_limit.shape[0], dtype=xp.float32)
     as_target = xp.zeros(load.output_rows, dtype=xp.float32)
     if not on_host(as_input):
         drawn = load.noise, load.contexts, shape.negative
         cuda.count_uses(as_input, as_target, windows, wiring, *drawn)
-        cuda.limit_rates(as_input, as_target, load.input_limit, pairs, RATE_BUDGET)
         return as_input, as_target
 
     words, sentences = count_each(xp, windows.words), count_each(xp, windows.sentence)
     add_uses(xp, as_input, as_target, wiring, shape, words * load.contexts, words, sentences)
     if shape.negative:
         as_target[: load.noise.shape[0]] += load.noise * (len(windows.words) * shape.negative)
-    input_pairs, target_pairs = pairs
-    input_limit = xp.minimum(RATE_BUDGET / (as_input * input_pairs + 1e-9), load.input_limit)
+    return as_input, as_target
+
+
+def _rows_to_sum(
+    uses: tuple[Array, Array], pairs: tuple[float, float], shape: StepShape, size: int, room: int
+) -> tuple[range, range]:
+    """The busiest rows at an end of each table: words go by count, and a tree's root is last."""
+    as_input, as_target = uses
+    last = len(as_target)
+    inputs = to_host(as_input[:room])
+    if shape.depth:
+        outputs = to_host(as_target[max(last - room, 0) :])[::-1]
+    else:
+        outputs = to_host(as_target[:room])
+
+    def worth_summing(end: HostArray, pairs_per_use: float) -> HostArray:
+        least = np.minimum.accumulate(end)  # A row is summed only with those before it.
+        is_damped = least * pairs_per_use > _DAMPED_PAIRS
+        return least[is_damped & (least / size * SUMMED_STEPS > _LEAST_WRITES)]
+
+    inputs, outputs = map(worth_summing, (inputs, outputs), pairs)
+    busiest = np.argsort(-np.concatenate([inputs, outputs]), kind="stable")[:room]
+    input_count = int(np.count_nonzero(busiest < len(inputs)))
+    output_count = len(busiest) - input_count
+    first_output = last - output_count if shape.depth else 0
+    return range(input_count), range(first_output, first_output + output_count)
+
+
+def _rate_limits(
+    xp: Namespace,
+    uses: tuple[Array, Array],
+    input_limit: Array,
+    pairs: tuple[float, float],
+    summed_rows: tuple[range, range],
+    delay: float,
+) -> tuple[Array, Array]:
+    """The highest learning rate of each input row and of each output row. `uses` is spent."""
+    if not on_host(input_limit):
+        cuda.limit_rates(*uses, input_limit, pairs, summed_rows, delay, RATE_BUDGET)
+        return uses
+
+    for table, rows in zip(uses, summed_rows, strict=True):
+        table[rows.start : rows.stop] *= delay
+    (as_input, as_target), (input_pairs, target_pairs) = uses, pairs
+    input_limit = xp.minimum(RATE_BUDGET / (as_input * input_pairs + 1e-9), input_limit)
     return input_limit, RATE_BUDGET / (as_target * target_pairs + 1e-9)
-
-
-def _pairs_per_use(shape: StepShape, members: float, others: float) -> tuple[float, float]:
-    """The pairs in flight on an input row and on an output row, for each use of it in a stretch.
-
-    `others` is the share of the stretch's windows that are in flight beside any one of them.
-    """
-    if shape.skip_gram:  # Only one part of a window is in flight.
-        others *= min(1, shape.part / members)
-    inputs = members if shape.skip_gram or not shape.cbow_mean else 1  # Each counts in full.
-    return others * (shape.noise_targets + shape.depth), others * inputs
 
 
 def count_each(xp: Namespace, values: Array) -> Array:

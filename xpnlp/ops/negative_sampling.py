@@ -18,6 +18,7 @@ from xpnlp.kernels.cpu.negative_sampling import sentence_losses, train_sentences
 from xpnlp.kernels.cuda import negative_sampling as cuda
 from xpnlp.kernels.windows import (
     NO_HOT_ROWS,
+    SUMMED_STEPS,
     HotRows,
     Lanes,
     Rate,
@@ -30,7 +31,6 @@ from xpnlp.ops.row_lists import entries_of, padded_lists, sizes_of
 from xpnlp.ops.scatter import scatter_add
 
 __all__ = [
-    "gpu_capacity",
     "sentence_losses",
     "step_shape",
     "train_sentences",
@@ -52,6 +52,21 @@ class _Bags(NamedTuple):
     per_window: int
 
 
+class _SummedRows:
+    """A view of rows whose changes no window sees until they are written."""
+
+    def __init__(self, xp: Namespace, rows: Array) -> None:
+        self._rows, self._written, self._sums = rows, rows.copy(), xp.zeros_like(rows)
+
+    def hold_back(self) -> None:
+        self._sums += self._rows - self._written
+        self._rows[...] = self._written
+
+    def write(self) -> None:
+        self._written += self._sums
+        self._rows[...], self._sums[...] = self._written, 0
+
+
 def step_shape(
     skip_gram: bool,
     cbow_mean: bool,
@@ -67,11 +82,6 @@ def step_shape(
     part = max(min(2 * radius + tags, _MAX_PART, fitting), 1)
     is_mean = cbow_mean or skip_gram
     return StepShape(skip_gram, is_mean, width, negative, part, ngrams > 0, tags, depth)
-
-
-def gpu_capacity(shape: StepShape) -> int:
-    """Return how many windows the GPU can train at the same time."""
-    return cuda.kernel_for(shape).resident_blocks(cuda.threads_per_window(shape))
 
 
 def train_windows(
@@ -107,6 +117,8 @@ def train_windows_xp(
 ) -> float:
     """The definition. As on a GPU, the windows of a step all read, and then all add."""
     loss = xp.zeros((), dtype=xp.float64)
+    tables = zip((w_in, w_out), lanes.summed_rows, strict=True)
+    summed = [_SummedRows(xp, table[rows.start : rows.stop]) for table, rows in tables if rows]
     for step in steps:
         i = first_window_of(step, lanes.count, lanes.length) + lanes.length * xp.arange(lanes.count)
         i = i[i < windows.words.shape[0]]
@@ -118,6 +130,11 @@ def train_windows_xp(
             bags = _bags(xp, wiring, shape, *part)
             targets, signs = _targets(xp, windows, wiring, shape, i, number)
             loss += _step(xp, w_in, w_out, bags, targets, signs, shape, lanes, alpha)
+            for rows in summed:
+                rows.hold_back()
+        if (step + 1) % SUMMED_STEPS == 0 or step == steps[-1]:
+            for rows in summed:
+                rows.write()
     return float(loss)
 
 

@@ -4,7 +4,8 @@ A CPU gives short stretches of text to many threads, each of which trains one wi
 A GPU takes long ones, one after another, in thousands of lanes.
 """
 
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from xpnlp.kernels.arithmetic import round_up
 from xpnlp.kernels.cpu import rows
 from xpnlp.kernels.cpu.simd import LANES
 from xpnlp.kernels.cuda import negative_sampling as cuda
+from xpnlp.kernels.cuda.stretches import StretchUploads
 from xpnlp.kernels.windows import (
     NOISE_STRIDE,
     Lanes,
@@ -21,10 +23,12 @@ from xpnlp.kernels.windows import (
     Wiring,
 )
 from xpnlp.ops.lanes import StretchLoad, plan_lanes
-from xpnlp.ops.negative_sampling import gpu_capacity
 
 CPU_STRETCH, GPU_STRETCH = 1 << 16, 1 << 25  # Tokens.
 _DRAWING_BYTES = 32  # Of GPU memory for each token while windows are drawn, besides the negatives.
+
+# Gets the numbers of a stretch and of any that follows it, and returns the first one's ids.
+Fetcher: TypeAlias = Callable[[int, int | None], Array]
 
 
 class ThreadScheduler:
@@ -51,9 +55,9 @@ class ThreadScheduler:
         size = max(self._least_stretch, min(CPU_STRETCH, tokens // (8 * self.threads)))
         return min(size, GPU_STRETCH)
 
-    def holds_corpus(self, tokens: int, table_bytes: int) -> bool:
-        """Whether to keep the ids at hand, or else to fetch each stretch when its turn comes."""
-        return False
+    def fetcher(self, ids: Any, spans: Sequence[slice], table_bytes: int) -> Fetcher:
+        """Return the function that brings each of some spans of a corpus's ids to the backend."""
+        return lambda stretch, _: ids[spans[stretch]]
 
     def lanes(self, windows: Windows, wiring: Wiring, shape: StepShape, load: StretchLoad) -> Lanes:
         """Return the lanes of a stretch."""
@@ -89,13 +93,14 @@ class LaneScheduler:
         fitting = self._room(table_bytes) // (_DRAWING_BYTES + 4 * negative)
         return min(max(CPU_STRETCH, fitting), GPU_STRETCH)
 
-    def holds_corpus(self, tokens: int, table_bytes: int) -> bool:
-        """Whether the ids fit on the device."""
-        return 4 * tokens < self._room(table_bytes)
+    def fetcher(self, ids: Any, spans: Sequence[slice], table_bytes: int) -> Fetcher:
+        """Return one that uploads a stretch ahead. The ids stay on the device if they all fit."""
+        tokens = sum(span.stop - span.start for span in spans)
+        return StretchUploads(ids, spans, keeps=4 * tokens < self._room(table_bytes)).fetch
 
     def lanes(self, windows: Windows, wiring: Wiring, shape: StepShape, load: StretchLoad) -> Lanes:
         """Return as many lanes as the device runs at once, with safe rates for their rows."""
-        return plan_lanes(self.xp, windows, wiring, shape, load, gpu_capacity(shape))
+        return plan_lanes(self.xp, windows, wiring, shape, load, cuda.capacity_for(shape))
 
     def _room(self, table_bytes: int) -> int:
         return max(self._free_bytes - table_bytes, 0) // 4

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, wait
 from contextlib import nullcontext
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from math import ceil
 from typing import TypeAlias
 
@@ -89,9 +89,7 @@ class TableTrainer:
         if self.shape.most_tags:
             ends = (int((self._ids[span] == SENTENCE_END).sum()) for span in spans[: own.stop])
             self._first_sentences = list(accumulate(ends, initial=0))[own]
-        self._at_hand: list[Array] = []
-        if self.scheduler.holds_corpus(self.tokens, self.tables.bytes):
-            self._at_hand = [self.scheduler.xp.asarray(self._ids[span]) for span in self._stretches]
+        self._fetch = self.scheduler.fetcher(self._ids, self._stretches, self.tables.bytes)
         self._hot: HotTables | None = None
         threads = min(self.scheduler.threads, self.pieces)
         if pays_off(threads, self.pieces * self.settings.epochs):
@@ -141,6 +139,7 @@ class TableTrainer:
         if epoch.keeps_all:
             sampler = without_subsampling(self.scheduler.xp, sampler)
         waiting, lock, stopping = iter(turns), threading.Lock(), threading.Event()
+        following = dict(pairwise(turn.stretch for turn in turns))
 
         def next_turn() -> Turn | None:
             with lock:
@@ -151,7 +150,8 @@ class TableTrainer:
 
         def work(after_each_call: Callable[[], None]) -> None:
             while turn := next_turn():
-                for done in self._train_stretch(sampler, epoch, turn, observe):
+                ids = self._fetch(turn.stretch, following.get(turn.stretch))
+                for done in self._train_stretch(ids, sampler, epoch, turn, observe):
                     with lock:
                         tally.add(done)
                     if stopping.is_set():
@@ -176,14 +176,13 @@ class TableTrainer:
                 stopping.set()
 
     def _train_stretch(
-        self, sampler: WindowSampler, epoch: Epoch, turn: Turn, observe: Observer | None
+        self, ids: Array, sampler: WindowSampler, epoch: Epoch, turn: Turn, observe: Observer | None
     ) -> Iterator[Tally]:
         """Yields what each call of the kernel did."""
-        xp, shape, tables = self.scheduler.xp, self.shape, self.tables
+        shape, tables = self.shape, self.tables
         span = self._stretches[turn.stretch]
         if span.start == span.stop:
             return
-        ids = self._at_hand[turn.stretch] if self._at_hand else xp.asarray(self._ids[span])
         key = derive_key(self.settings.seed, epoch.number, span.start, *self._own_draws)
         windows = draw_windows(ids, sampler, key)
         wiring = self._wiring.from_sentence(self._first_sentences[turn.stretch])

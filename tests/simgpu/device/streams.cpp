@@ -1,19 +1,28 @@
-// Streams, graphs and events. Work runs at once and in order, unless its stream is capturing.
+// Streams, graphs and events. Work runs at once and in order, unless its stream is capturing. But a
+// copy on a non-blocking stream runs as late as it may, so that a missing wait shows.
+#include <map>
 #include <mutex>
 
 #include "device.h"
 
 using Graph = std::vector<Work>;
 struct Stream { Graph* capture; bool is_invalidated; unsigned flags; };
-struct Event { bool is_captured; };
+struct Event { bool is_captured; Stream* stream; };
 
 static int open_captures;
 static std::recursive_mutex device_in_use;
+static std::map<Stream*, Graph> late_copies;
 
 // CUDA's handles 0, 1 and 2 name default streams.
 static bool is_default(Stream* stream) { return size_t(stream) <= 2; }
 
 bool is_capturing(Stream* stream) { return !is_default(stream) && stream->capture; }
+
+static void finish_copies(Stream* stream) {
+    const std::lock_guard lock(device_in_use);
+    for (Work& copy : late_copies[stream]) copy();
+    late_copies.erase(stream);
+}
 
 cudaError_t submit(Stream* stream, Count kind, Work work) {
     if (is_capturing(stream)) {
@@ -22,7 +31,13 @@ cudaError_t submit(Stream* stream, Count kind, Work work) {
     }
     const std::lock_guard lock(device_in_use);
     ++sim_counts[kind];
-    if (!sim_skips_work && !failure) work();
+    if (sim_skips_work || failure) return cudaSuccess;
+    if (kind == COPIES && !is_default(stream) && stream->flags & cudaStreamNonBlocking) {
+        late_copies[stream].push_back(work);
+        return cudaSuccess;
+    }
+    finish_copies(stream);
+    work();
     return cudaSuccess;
 }
 
@@ -31,6 +46,7 @@ cudaError_t wait_for(Stream* stream) {
         stream->is_invalidated = true;
         return cudaErrorStreamCaptureUnsupported;
     }
+    finish_copies(stream);
     ++sim_counts[WAITS];
     return failure;
 }
@@ -38,6 +54,8 @@ cudaError_t wait_for(Stream* stream) {
 extern "C" {
 
 int sim_cudaDeviceSynchronize() {
+    const std::lock_guard lock(device_in_use);
+    while (!late_copies.empty()) finish_copies(late_copies.begin()->first);
     return open_captures ? cudaErrorStreamCaptureUnsupported : wait_for(nullptr);
 }
 
@@ -56,9 +74,13 @@ int sim_cudaStreamGetFlags(Stream* stream, unsigned* flags) {
 int sim_cudaStreamDestroy() { return cudaSuccess; }  // A library's handle may still name it.
 int sim_cudaStreamSynchronize(Stream* stream) { return wait_for(stream); }
 int sim_cudaStreamQuery(Stream* stream) {
+    finish_copies(stream);
     return is_capturing(stream) ? wait_for(stream) : failure;
 }
-int sim_cudaStreamWaitEvent() { return cudaSuccess; }
+int sim_cudaStreamWaitEvent(Stream*, Event* event) {
+    finish_copies(event->stream);
+    return cudaSuccess;
+}
 
 int sim_cudaStreamIsCapturing(Stream* stream, cudaStreamCaptureStatus* status) {
     if (!is_capturing(stream)) *status = cudaStreamCaptureStatusNone;
@@ -109,13 +131,14 @@ int sim_cudaEventDestroy(Event* event) {
     return cudaSuccess;
 }
 int sim_cudaEventRecord(Event* event, Stream* stream) {
-    event->is_captured = is_capturing(stream);
+    *event = {is_capturing(stream), stream};
     return cudaSuccess;
 }
 int sim_cudaEventQuery(Event* event) {
+    finish_copies(event->stream);
     return event->is_captured ? cudaErrorCapturedEvent : cudaSuccess;
 }
 int sim_cudaEventSynchronize(Event* event) {
-    return event->is_captured ? cudaErrorCapturedEvent : wait_for(nullptr);
+    return event->is_captured ? cudaErrorCapturedEvent : wait_for(event->stream);
 }
 }

@@ -57,12 +57,22 @@ extern "C" __global__ void spread_counts(
     }
 }
 
-// Turns the uses of input row k and of output row k into their limits, in place.
+// Turns the uses of input row k and of output row k into their limits, in place. The uses of a
+// summed row count `delay` times.
 extern "C" __global__ void limit_rates(
     float* as_input, long long inputs, float* as_target, long long outputs, const float* input_limit,
-    float input_pairs, float target_pairs, float budget) {
+    float input_pairs, float target_pairs, int first_summed_input, int summed_inputs,
+    int first_summed_output, int summed_outputs, float delay, float budget) {
     const long long k = thread_number();
-    auto limit = [&](float pairs) { return budget / (pairs + 1e-9f); };
-    if (k < inputs) as_input[k] = fminf(limit(as_input[k] * input_pairs), input_limit[k]);
-    if (k < outputs) as_target[k] = limit(as_target[k] * target_pairs);
+    auto limit = [&](float pairs, int first_summed, int summed) {
+        if (k >= first_summed && k - first_summed < summed) pairs *= delay;
+        return budget / (pairs + 1e-9f);
+    };
+    if (k < inputs) {
+        const float pairs = as_input[k] * input_pairs;
+        as_input[k] = fminf(limit(pairs, first_summed_input, summed_inputs), input_limit[k]);
+    }
+    if (k < outputs) {
+        as_target[k] = limit(as_target[k] * target_pairs, first_summed_output, summed_outputs);
+    }
 }

@@ -51,11 +51,19 @@ def count_uses(
 
 
 def limit_rates(
-    as_input: Array, as_target: Array, input_limit: Array, pairs: tuple[float, float], budget: float
+    as_input: Array,
+    as_target: Array,
+    input_limit: Array,
+    pairs: tuple[float, float],
+    summed_rows: tuple[range, range],
+    delay: float,
+    budget: float,
 ) -> None:
     """Turn the rows' uses into their highest learning rates, in place."""
     tables = as_input, len(as_input), as_target, len(as_target)
-    _launch("limit_rates", max(len(as_input), len(as_target)), *tables, input_limit, *pairs, budget)
+    summed = [number for rows in summed_rows for number in (rows.start, len(rows))]
+    threads = max(len(as_input), len(as_target))
+    _launch("limit_rates", threads, *tables, input_limit, *pairs, *summed, delay, budget)
 
 
 def _count(lists: RowLists) -> int:

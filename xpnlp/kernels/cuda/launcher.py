@@ -57,15 +57,19 @@ class Kernel:
 
         return cupy.RawKernel(self.source, self.name, options=("--std=c++17",))
 
-    def resident_blocks(self, threads: int) -> int:
-        """Return how many blocks of this kernel the GPU runs at the same time."""
+    def resident_blocks(self, threads: int, shared_bytes: int = 0) -> int:
+        """Return how many blocks the GPU runs at the same time, with that dynamic shared memory."""
         import cupy
 
+        if shared_bytes > self._compiled.max_dynamic_shared_size_bytes:
+            return 0
         occupancy = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
-        each = occupancy(self._compiled.kernel.ptr, threads, 0)
+        each = occupancy(self._compiled.kernel.ptr, threads, shared_bytes)
         return each * cupy.cuda.Device().attributes["MultiProcessorCount"]
 
-    def launch(self, grid: tuple[int, ...], threads: int, *arguments: Any) -> None:
+    def launch(
+        self, grid: tuple[int, ...], threads: int, *arguments: Any, shared_bytes: int = 0
+    ) -> None:
         """Queue the kernel. Raises TypeError for arguments that do not fit its signature."""
         if len(arguments) != len(self.parameters):
             raise TypeError(
@@ -73,7 +77,7 @@ class Kernel:
             )
         checked = tuple(map(self._check, self.parameters, arguments))
         if 0 not in grid:
-            self._compiled(grid, (threads,), checked)
+            self._compiled(grid, (threads,), checked, shared_mem=shared_bytes)
 
     def _check(self, parameter: Parameter, value: Any) -> Any:
         name, dtype, alignment, is_strided = parameter

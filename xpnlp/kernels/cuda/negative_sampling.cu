@@ -3,9 +3,10 @@
 // A block is one lane of ops/lanes.py: it trains its own run of windows, one after another. A thread
 // owns four columns of every row. The inputs wait in shared memory, and the targets pass through
 // registers a tile at a time. So a window reads each row once, and all its writes are atomic adds.
+// Its changes to the few busiest rows are first summed in shared memory, over SUMMED_STEPS windows.
 //
 // Constants: SKIP_GRAM, CBOW_MEAN, HAS_NGRAMS, HAS_TAGS, HAS_PATHS, COLUMNS (float4s in a row),
-// NEGATIVE, PART, THREADS, and TILE (the targets in registers at once, at most 8).
+// NEGATIVE, PART, SUMMED_STEPS, THREADS, and TILE (the targets in registers at once, at most 8).
 #include "common.cuh"
 
 constexpr int INPUTS = SKIP_GRAM ? PART : 1;
@@ -53,10 +54,41 @@ __device__ inline float4 load_row(const float4* table, int row) {
     return __ldcg(table + (long long)row * COLUMNS + threadIdx.x);
 }
 
-__device__ inline void add_to_row(float4* table, int row, float4 change) {
-    if (row == SKIPPED || threadIdx.x >= COLUMNS) return;
-    add_atomically(table + (long long)row * COLUMNS + threadIdx.x, change);
-}
+// Adds to this thread's columns of a table. No other thread touches its sums, so they need no
+// barrier and no atomics.
+struct Writer {
+    float4* table;
+    int first_summed, summed_count;
+    float4* sums;
+
+    __device__ float4& sum(int k) const { return sums[k * COLUMNS + threadIdx.x]; }
+
+    __device__ void write(int row, float4 change) const {
+        add_atomically(table + (long long)row * COLUMNS + threadIdx.x, change);
+    }
+
+    __device__ void add(int row, float4 change) const {
+        if (row == SKIPPED || threadIdx.x >= COLUMNS) return;
+        const unsigned k = row - first_summed;
+        if (k < summed_count) sum(k) = sum(k) + change;
+        else write(row, change);
+    }
+
+    __device__ void clear_sums() const {
+#pragma unroll 1
+        for (int k = 0; k < summed_count; ++k) sum(k) = zero4();
+    }
+
+    __device__ void write_sums() const {
+#pragma unroll 1
+        for (int k = 0; k < summed_count; ++k) {
+            // Tested outside the loop, this would make the kernel spill registers before Hopper.
+            if (threadIdx.x >= COLUMNS) continue;
+            write(first_summed + k, sum(k));
+            sum(k) = zero4();
+        }
+    }
+};
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) train_windows(
     float4* w_in, float4* w_out, const int* __restrict__ words, const int* __restrict__ first,
@@ -67,7 +99,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) train_windows(
     const long long* __restrict__ path_starts, const int* __restrict__ paths,
     const float* __restrict__ input_limit, const float* __restrict__ output_limit,
     float* lane_losses, int window_count, int set_count, int lane_length, int step_begin,
-    int step_end, float rate_start, float rate_slope) {
+    int step_end, float rate_start, float rate_slope, int first_summed_input, int summed_inputs,
+    int first_summed_output, int summed_outputs) {
+    extern __shared__ float4 sums[];  // A row for each summed input, and then for each output.
     __shared__ float4 inputs[INPUTS][COLUMNS];
     __shared__ float4 gradients[MOVES_LAST ? INPUTS : 1][COLUMNS];
     __shared__ float scores[INPUTS][TILE];
@@ -78,6 +112,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) train_windows(
     const int column = threadIdx.x;
     const bool in_row = column < COLUMNS;
     auto input = [&](int c) { return in_row ? inputs[c][column] : zero4(); };
+    const Writer to_inputs = {w_in, first_summed_input, summed_inputs, sums};
+    const Writer to_outputs = {
+        w_out, first_summed_output, summed_outputs, sums + summed_inputs * COLUMNS};
+    if (in_row) {
+        to_inputs.clear_sums();
+        to_outputs.clear_sums();
+    }
     for (int pair = threadIdx.x; pair < INPUTS * TILE; pair += THREADS) {
         scores[pair / TILE][pair % TILE] = 0.0f;
     }
@@ -85,7 +126,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) train_windows(
 
     float loss = 0.0f;
     const int lane_start = blockIdx.x * lane_length;
-    for (int i = lane_start + step_begin; i < min(lane_start + step_end, window_count); ++i) {
+    const int lane_end = min(lane_start + step_end, window_count);
+    for (int i = lane_start + step_begin; i < lane_end; ++i) {
         const float alpha = rate_start + (i - lane_start) * rate_slope;
         const int centre = words[i];
         const int depth = HAS_PATHS ? path_starts[centre + 1] - path_starts[centre] : 0;
@@ -138,7 +180,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) train_windows(
             auto move_bag = [&](int c, float4 gradient) {
                 if (!CBOW_MEAN) gradient = (1.0f / bag_size) * gradient;  // The only bag's size.
                 visit_bag(c, [&](int row) {
-                    add_to_row(w_in, row, fminf(alpha, input_limit[row]) * gradient);
+                    to_inputs.add(row, fminf(alpha, input_limit[row]) * gradient);
                 });
             };
 
@@ -200,13 +242,18 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) train_windows(
 #pragma unroll 1
                 for (int c = 0; c < input_count; ++c) pull_tile(c);
 #pragma unroll
-                for (int t = 0; t < TILE; ++t) add_to_row(w_out, tile_rows[t], tile[t]);
+                for (int t = 0; t < TILE; ++t) to_outputs.add(tile_rows[t], tile[t]);
             }
             if (MOVES_LAST && in_row) {
                 for (int c = 0; c < input_count; ++c) move_bag(c, gradients[c][column]);
             }
             begin += size;
             set = set + 1 < set_count ? set + 1 : 0;
+        }
+
+        if ((i + 1 - lane_start) % SUMMED_STEPS == 0 || i + 1 == lane_end) {
+            to_inputs.write_sums();
+            to_outputs.write_sums();
         }
     }
 

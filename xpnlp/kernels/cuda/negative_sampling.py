@@ -2,13 +2,22 @@
 
 from functools import cache
 from itertools import chain
+from typing import NamedTuple
 
 from xpnlp.backend import Array, namespace_of
 from xpnlp.kernels.arithmetic import ceil_div, round_up
 from xpnlp.kernels.cuda.launcher import WARP, Kernel
-from xpnlp.kernels.windows import Lanes, Rate, StepShape, Windows, Wiring
+from xpnlp.kernels.windows import SUMMED_STEPS, Lanes, Rate, StepShape, Windows, Wiring
 
 _SECTOR_FLOATS = 8  # The GPU moves memory in sectors of 32 bytes.
+MOST_SUMMED_ROWS = 8
+
+
+class Capacity(NamedTuple):
+    """What a GPU has room for."""
+
+    lanes: int  # Windows that it trains at the same time.
+    summed_rows: int  # In the shared memory of each.
 
 
 def padded_width(vector_size: int) -> int:
@@ -43,9 +52,22 @@ def kernel_for(shape: StepShape) -> Kernel:
         COLUMNS=shape.width // 4,
         NEGATIVE=shape.negative,
         PART=shape.part if shape.skip_gram else 1,
+        SUMMED_STEPS=SUMMED_STEPS,
         THREADS=threads_per_window(shape),
         TILE=_tile(shape),
     )
+
+
+def capacity_for(shape: StepShape) -> Capacity:
+    """Return the lanes that fit this GPU, and the summed rows that cost none of them."""
+    kernel, threads = kernel_for(shape), threads_per_window(shape)
+    sizes = (_bytes_of(rows, shape) for rows in range(MOST_SUMMED_ROWS + 1))
+    without_sums, *with_sums = (kernel.resident_blocks(threads, size) for size in sizes)
+    return Capacity(without_sums, with_sums.count(without_sums))
+
+
+def _bytes_of(rows: int, shape: StepShape) -> int:
+    return rows * shape.width * 4
 
 
 def train_windows(
@@ -63,6 +85,7 @@ def train_windows(
     assert lanes.count * lanes.length >= len(windows.words), "a GPU's lanes all run side by side"
     xp = namespace_of(w_in)
     losses = xp.zeros(lanes.count, dtype=xp.float32)
+    inputs, outputs = lanes.summed_rows
     kernel_for(shape).launch(
         (lanes.count,),
         threads_per_window(shape),
@@ -79,5 +102,10 @@ def train_windows(
         steps.start,
         steps.stop,
         *rate,
+        inputs.start,
+        len(inputs),
+        outputs.start,
+        len(outputs),
+        shared_bytes=_bytes_of(len(inputs) + len(outputs), shape),
     )
     return float(losses.get().sum(dtype=float))
