@@ -58,6 +58,16 @@ def test_a_time_budget_and_resuming(xpnlp):
     assert "the text was" in xpnlp(f"{command} --resume")[0]
 
 
+def test_more_epochs_never_replace_the_model_that_they_start_from(xpnlp):
+    xpnlp(f"lm train corpus.txt -o m {TINY}")
+    before = Path("m").read_bytes()
+    assert "m is an input" in xpnlp("lm train corpus.txt --from m -o m --overwrite")[0]
+    assert "layers cannot be set" in xpnlp("lm train corpus.txt --from m -o n --layers 2")[0]
+    out = xpnlp("lm train corpus.txt --from m -o n --epochs 1 --accumulate 2")[1]
+    assert out.startswith("Started at epoch 0") and "Best at epoch 1" in out
+    assert Path("m").read_bytes() == before
+
+
 @pytest.mark.filterwarnings("ignore:.*did not end")
 def test_a_translator(xpnlp):
     for name, side in zip("st", zip(*spelling_pairs(60), strict=True), strict=True):

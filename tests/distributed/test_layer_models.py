@@ -31,6 +31,26 @@ def test_several_ranks_match_one_with_the_same_batch(jobs, tmp_path, kind):
     assert {path.suffix for path in tmp_path.iterdir()} == {".model", ".txt", ".tsv"}
 
 
+FINE_TUNING = """
+import sys, numpy as np, xpnlp
+
+start = xpnlp.LanguageModel.load(sys.argv[1])
+options = {"dropout": 0, "weight_drop": 0, "word_dropout": 0, "precision": "float32", "epochs": 1}
+options |= {"optimizer": "sgd", "lr": 0.5}
+lines = start.generate("", 2000, seed=0).splitlines()
+alone = start.fine_tune(lines, lines, batch_size=6, **options)
+shared = start.fine_tune(lines, lines, batch_size=2, accumulate=3, distributed=True, **options)
+np.testing.assert_allclose(shared.parameters.data, alone.parameters.data, atol=1e-4)
+assert abs(shared.history[-1]["loss"] - alone.history[-1]["loss"]) < 1e-4
+"""
+
+
+def test_fine_tuning_with_accumulation_matches_one_rank(jobs):
+    jobs.finish(
+        jobs.program(2, FINE_TUNING, str(Path(__file__).parents[1] / "data/lm-lstm-v1.xpnlp"))
+    )
+
+
 OWN_MODEL = """
 import sys, numpy as np, pytest, xpnlp
 from xpnlp import nn, optim
