@@ -102,7 +102,7 @@ def test_a_short_budget_validates_on_less_and_a_resumed_run_on_the_same(
     start, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(tuning, "_MIN_VALID_TOKENS", 80)
-    options = {"output": tmp_path / "m", "resume": True, "epochs": 1}
+    options = {"output": tmp_path / "m", "resume": True, "epochs": 3}
     start.fine_tune(RHYME, RHYME[:10] + TOPICS, max_minutes=1e-6, **options)
     tuned = start.fine_tune(RHYME, RHYME[:10] + TOPICS, **options)
     assert tuned.history[-1]["valid_loss"] == pytest.approx(tuned.evaluate(RHYME[:10]).loss)
