@@ -60,11 +60,8 @@ def untrained(cls: type[Model], settings: Any, lexicon: Lexicon, job: Job, token
 
 
 def count_unknown(lexicon: Lexicon, ids: HostArray) -> int:
-    """Return how many of the ids stand for tokens that the lexicon lacks."""
-    if lexicon.unknown is None:
-        return 0
-    blocks = np.array_split(ids, 1 + len(ids) // _BLOCK)
-    return sum(int(np.count_nonzero(block == lexicon.unknown)) for block in blocks)
+    """`Lexicon.count_unknown` for a text that may not fit in memory."""
+    return sum(map(lexicon.count_unknown, np.array_split(ids, 1 + len(ids) // _BLOCK)))
 
 
 def prepare_new(model: TextModel, job: Job, *texts: HostArray) -> None:

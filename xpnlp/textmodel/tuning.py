@@ -27,11 +27,10 @@ _VALID_WORK, _MIN_VALID_TOKENS = 4e10, 2048
 
 def defaults(start: Recipe, tokens: int, batch_tokens: float, chosen: Options) -> dict[str, Any]:
     """Return the settings to fine-tune a model with, on a text and batches of so many tokens."""
-    is_transformer = start.architecture == "transformer"
-    width = start.embedding_size if is_transformer else start.hidden_size / 4
-    # A wider model needs smaller steps, and learns a text by heart in fewer passes.
-    lr = 0.002 * min(128 / width, 1) ** 1.6
-    epochs = chosen.get("epochs") or round(clamp(4e6 / tokens, 1, clamp(2048 / width, 3, 10)))
+    lr = 0.001
+    if start.architecture == "transformer":  # A wider one needs smaller steps: 1e-4 for GPT-2.
+        lr *= min(128 / start.embedding_size, 1) ** 1.3
+    epochs = chosen.get("epochs") or round(clamp(4e6 / tokens, 1, 4))
     steps = tokens / (batch_tokens * (chosen.get("accumulate") or 1))
     return asdict(start) | {
         "epochs": epochs,
