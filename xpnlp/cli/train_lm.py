@@ -57,7 +57,7 @@ def train(
     word_dropout: Annotated[float | None, Option(help="Dropout of whole words.")] = None,
     batch_size: Annotated[int | None, Option(help="Stretches of text in a batch.")] = None,
     time_steps: Annotated[
-        int | None, Option(help="Tokens in each; a Transformer's context.")
+        int | None, Option(help="Tokens in each; a new Transformer's context.")
     ] = None,
     accumulate: shared.Accumulate = None,
     optimizer: shared.Optimizer = None,

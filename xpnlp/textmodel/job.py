@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import inf
 from typing import Any, TypedDict
 
+from xpnlp.checks import checked_number
 from xpnlp.errors import InputError
 from xpnlp.io.files import PathLike
 from xpnlp.io.pictures import check_drawable
@@ -19,7 +21,7 @@ from xpnlp.text.sentence_piece import SentencePieces
 from xpnlp.text.shards import check_shareable
 from xpnlp.text.tables import Column
 from xpnlp.textmodel.word_vectors import load_vectors
-from xpnlp.vectors import KeyedVectors
+from xpnlp.vectors.keyed_vectors import KeyedVectors
 
 
 class RunOptions(TypedDict, total=False):
@@ -87,6 +89,8 @@ def start_job(
     for name in "tokenizer", "max_vocab":
         if pieces is not None and options.get(name) is not None:
             raise InputError(f"{name} has no effect with sentencepiece, which has its own tokens")
+    if (minutes := options.get("max_minutes")) is not None:
+        minutes = checked_number("max_minutes", minutes, float, 1e-6, inf)
     distributed = options.get("distributed", False)
     ranks = ranks_for(distributed)
     workers, backend = ranks.workers(options.get("workers")), ranks.backend(options.get("backend"))
@@ -108,7 +112,7 @@ def start_job(
         yield Job(
             files=files,
             output=options.get("output"),
-            max_minutes=options.get("max_minutes"),
+            max_minutes=minutes,
             encoding=options.get("encoding", "utf-8"),
             column=options.get("column"),
             workers=workers,

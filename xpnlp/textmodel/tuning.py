@@ -123,5 +123,5 @@ def _affordable(tokens: int, weights: int, job: Job) -> int | None:
         return checkpoint.identity().get("valid_tokens")
     if job.max_minutes is None:
         return None
-    most = max(round(job.max_minutes * _VALID_WORK / weights), _MIN_VALID_TOKENS)
-    return most if most < tokens else None
+    most = max(job.max_minutes * _VALID_WORK / weights, _MIN_VALID_TOKENS)
+    return round(most) if most < tokens else None

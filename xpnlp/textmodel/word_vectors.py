@@ -13,7 +13,7 @@ from xpnlp.io.files import PathLike
 from xpnlp.nn.layer import layers_in
 from xpnlp.runtime.checkpoint import checksum
 from xpnlp.text.lexicon import Lexicon
-from xpnlp.vectors import KeyedVectors
+from xpnlp.vectors.keyed_vectors import KeyedVectors
 from xpnlp.vectors.table import unit, vectors_of
 
 _SAMPLE = 1_000_000  # Tokens of each text, from which its coverage is counted.
