@@ -17,7 +17,7 @@ from tests import simgpu
 from xpnlp.kernels.cpu.simd import FEATURES
 from xpnlp.lm.reading import read_ids
 from xpnlp.lm.scoring import static_batches
-from xpnlp.textmodel.model import TextModel
+from xpnlp.textmodel import fitting
 
 RUNNERS = ["numpy", "cupy", "torch", "torch-gpu"]
 HAS_BFLOAT16 = "+avx512bf16" in FEATURES or "+bf16" in FEATURES
@@ -58,7 +58,7 @@ class Setup:
         valid = ["w1 w2"] if self.kind == "LanguageModel" else [("w1", "w1")]
         self.options = options | {"precision": precision, "workers": workers, "valid": valid}
         self.options |= {"validate_every": self.steps, "schedule": "constant"}
-        with patch.object(TextModel, "_fit", lambda model, _, task, **__: (model, task.batches)):
+        with patch.object(fitting, "fit", lambda model, _, task, **__: (model, task.batches)):
             train = getattr(xpnlp, self.kind).train
             self.model, self.batches = train(self.text, **self.options, backend="numpy")
 
