@@ -101,3 +101,6 @@ def test_a_run_from_before_the_setting_resumes_without_spacing(tmp_path):
     storage.save(tmp_path / "model.checkpoint", storage.Saved(kind, settings, tensors))
     model = LanguageModel.train(text, resume=True, **options)
     assert model.is_finished and not model.settings.keep_spacing
+    finished = (tmp_path / "model").read_bytes()
+    LanguageModel.train(text, resume=True, **options)
+    assert (tmp_path / "model").read_bytes() == finished

@@ -126,3 +126,13 @@ def test_each_accumulated_batch_has_its_own_state_and_dropout_in_a_replay(gpu, s
         for backend in ("numpy", "cupy")
     )
     assert replayed | {"seconds": 0} == pytest.approx(on_host | {"seconds": 0}, rel=1e-5)
+
+
+def test_a_finished_run_is_left_alone_whatever_the_budget(start, tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "_VALID_WORK", 1)
+    monkeypatch.setattr(tuning, "_MIN_VALID_TOKENS", 8)
+    options = {"output": tmp_path / "m", "resume": True, "epochs": 1}
+    assert start.fine_tune(RHYME, max_minutes=10, **options).settings.valid_tokens == 8
+    finished = (tmp_path / "m").read_bytes()
+    start.fine_tune(RHYME, **options)
+    assert (tmp_path / "m").read_bytes() == finished

@@ -34,10 +34,11 @@ def learn_ids(text: Text, asked: Settings, given: Options, job: Job) -> tuple[Le
 
 
 def keeps_spacing(asked: Settings, given: Options, job: Job) -> bool:
-    """Whether a new model keeps spacing. A run that began without that setting goes on so."""
-    checkpoint = job.files.checkpoint
-    if checkpoint and checkpoint.resumes and given.get("keep_spacing") is None:
-        return bool(checkpoint.identity().get("keep_spacing"))
+    """Whether a new model keeps spacing. By default, a run that began without it is resumed so."""
+    earlier, is_default = job.earlier_identity(), given.get("keep_spacing") is None
+    if asked.keep_spacing and is_default and earlier and not earlier.get("keep_spacing"):
+        job.say("read", "dropping spacing, as the earlier run did; --keep-spacing keeps it")
+        return False
     return asked.keep_spacing
 
 

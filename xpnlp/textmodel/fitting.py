@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xpnlp.backend import HostArray
-from xpnlp.io import storage
 from xpnlp.runtime import memory
 from xpnlp.runtime.checkpoint import Identity, checksum, differences
 from xpnlp.text.lexicon import Lexicon, warn_of_unknowns
@@ -137,16 +135,13 @@ def _identity(model: TextModel) -> Identity:
 
 def _state_of_own_output(model: TextModel, job: Job) -> bool | None:
     """Whether the output is finished, if this run resumes the one that wrote it; else None."""
-    path = Path(job.output or "")
-    has_model = job.files.resume and storage.kind_of(path) == model.KIND
-    job.ranks.check_agreement({"the output": "there" if has_model else "missing"})
-    if not has_model:
+    if (earlier := job.earlier_output) is None:
         return None
-    saved = storage.load(path, [model.KIND], names=[]).settings
-    if not differences(saved["model"] | saved["data"], _identity(model)):
-        return saved["is_finished"]
+    if not differences(earlier.identity, _identity(model)):
+        return earlier.is_finished
     if not job.files.resumes:
-        job.say("read", f"{path} is from another run, so this starts afresh; {_more_epochs(job)}")
+        note = f"{job.output} is from another run, so this starts afresh; {_more_epochs(job)}"
+        job.say("read", note)
     return None
 
 

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from math import inf
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from xpnlp.checks import checked_number
 from xpnlp.errors import InputError
+from xpnlp.io import storage
 from xpnlp.io.files import PathLike
 from xpnlp.io.pictures import check_drawable
+from xpnlp.runtime.checkpoint import Identity
 from xpnlp.runtime.display import watching
 from xpnlp.runtime.progress import Progress, Watcher
 from xpnlp.runtime.ranks import Ranks, ranks_for
@@ -44,6 +46,13 @@ class RunOptions(TypedDict, total=False):
     sentencepiece: PathLike | None
 
 
+class EarlierOutput(NamedTuple):
+    """The model that is already at a run's output."""
+
+    identity: Identity  # Its settings and fingerprints.
+    is_finished: bool
+
+
 @dataclass(frozen=True)
 class Job:
     """One call of `train`, with its options checked and its files claimed."""
@@ -59,11 +68,18 @@ class Job:
     distributed: bool
     word_vectors: KeyedVectors | None
     lexicon: Lexicon | None  # Of the user's SentencePiece model.
+    earlier_output: EarlierOutput | None  # Only with `resume`.
 
     @property
     def ranks(self) -> Ranks:
         """The processes that share the work."""
         return self.files.ranks
+
+    def earlier_identity(self) -> Identity:
+        """Return the identity of the run that `resume` finds, finished or not. It may be empty."""
+        if self.files.checkpoint and self.files.resumes:
+            return self.files.checkpoint.identity()
+        return self.earlier_output.identity if self.earlier_output else {}
 
     def say(self, stage: str, note: str) -> None:
         """Tell whoever is watching something to keep in sight."""
@@ -121,4 +137,15 @@ def start_job(
             distributed=distributed,
             word_vectors=None if vectors is None else load_vectors(vectors),
             lexicon=None if pieces is None else SentencePieces.read(pieces),
+            earlier_output=_earlier_output(options, kind, ranks),
         )
+
+
+def _earlier_output(options: RunOptions, kind: str, ranks: Ranks) -> EarlierOutput | None:
+    path = options.get("output") or ""
+    has_model = options.get("resume") and storage.kind_of(path) == kind
+    ranks.check_agreement({"the output": "there" if has_model else "missing"})
+    if not has_model:
+        return None
+    saved = storage.load(path, [kind], names=[]).settings
+    return EarlierOutput(saved["model"] | saved["data"], saved["is_finished"])

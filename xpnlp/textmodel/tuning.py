@@ -95,11 +95,15 @@ def copy_of(start: Model, settings: Any, job: Job, batch_tokens: int, valid_toke
     count = start.parameters.count
     remedy = "use a smaller model, or smaller batches with accumulate"
     fitting.require_room(settings, count, batch_tokens, job, remedy)
-    if settings.valid_tokens is None:
-        settings = replace(settings, valid_tokens=_affordable(valid_tokens, count, job))
     weights = start.parameters.by_name()
+    origin, earlier = f"a model with checksum {checksum(*weights.values())}", job.earlier_identity()
+    if settings.valid_tokens is None:
+        if earlier.get(fitting.ORIGIN) == origin:  # With another budget, it is still the same run.
+            settings = replace(settings, valid_tokens=earlier["valid_tokens"])
+        else:
+            settings = replace(settings, valid_tokens=_affordable(valid_tokens, count, job))
     model = start._with_weights(settings, start.lexicon, weights, job.backend, job.workers)
-    model._fingerprints[fitting.ORIGIN] = f"a model with checksum {checksum(*weights.values())}"
+    model._fingerprints[fitting.ORIGIN] = origin
     return model
 
 
@@ -118,9 +122,6 @@ def fit(model: Model, job: Job, task: fitting.Task, fit_to_time: bool) -> Model:
 
 def _affordable(tokens: int, weights: int, job: Job) -> int | None:
     """How many of the tokens a run's time leaves room to validate on. None is all."""
-    checkpoint = job.files.checkpoint
-    if checkpoint and checkpoint.resumes:  # Its budget may be another, but its losses must compare.
-        return checkpoint.identity().get("valid_tokens")
     if job.max_minutes is None:
         return None
     most = max(job.max_minutes * _VALID_WORK / weights, _MIN_VALID_TOKENS)
