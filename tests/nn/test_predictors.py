@@ -148,6 +148,8 @@ def test_a_copy_leaves_what_is_kept_behind():
     size, text = len(pickle.dumps(model)), write(model)
     assert len(pickle.dumps(model)) == size
     assert write(deepcopy(model)) == text
+    del model._predictors, model._int8  # As in an earlier release's pickle.
+    assert write(pickle.loads(pickle.dumps(model))) == text
 
 
 @pytest.mark.parametrize("options", LANGUAGE_MODELS[::2])

@@ -51,6 +51,10 @@ class TextModel:
         self._fingerprints: dict[str, str] = {}  # Of what it was trained on, and from.
         vars(self)["train"] = _refuse_to_train  # Python would let a model call its class's method.
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # An earlier release's pickle lacks these.
+        vars(self).update({"_predictors": Predictors(), "_int8": False} | state)
+
     @property
     def parameters(self) -> Parameters:
         """All the network's weights, in flat buffers."""
