@@ -51,10 +51,12 @@ def test_fine_tuning_keeps_a_decision_unless_the_pairs_go_against_it(model):
 def test_what_has_nothing_to_translate():
     copied = (
         "1,234.5|-----|* * *|12:30 – 14:00|３．５％|😀|v1.2.3|2020-01-01T10:00Z|<br/>|@ann|a@b.org|"
-        "https://example.org/中文?a=b|(www.example.org)|notes.txt|/usr/bin/env|C:\\a\\b|3fa9c01"
+        "https://example.org/中文?a=b|(www.example.org)|notes.txt|/usr/bin/env|C:\\a\\b|3fa9c01|"
+        "https://example.org/a。"
     )
     translated = (
-        "A|I.|是|3 cats|3rd|and/or|e.g.|See a@b.org|见https://example.org|a.org很好|<b>No</b>"
+        "A|I.|是|3 cats|3rd|and/or|e.g.|See a@b.org|见https://example.org|a.org很好|<b>No</b>|"
+        "www.example.org/zh上有说明。"
     )
     assert [text for text in copied.split("|") if not is_untranslatable(text)] == []
     assert [text for text in translated.split("|") if is_untranslatable(text)] == []

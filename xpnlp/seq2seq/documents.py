@@ -22,7 +22,8 @@ _NOT_LANGUAGE = regex.compile(
     r"""
     </?[a-z][a-z0-9]{0,9}(?:\ [a-z-]{1,20}="[^"<>]*+")*+\ ?/?>           # An HTML tag.
     | (?<![A-Za-z0-9_.+@/~-])(?:
-        (?:[A-Za-z]{2,10}://|www\.|mailto:|doi:)[!-.0-~]++(?:/[^\ ，。！？]*+)?  # A URL.
+        (?:[A-Za-z]{2,10}://|www\.|mailto:|doi:)[!-.0-~]++             # A URL, whose path
+        (?:/[^\ ，。！？；]*+(?![，。！？；])|/[!-~]*+)?                # is no Chinese clause.
       | [A-Za-z0-9_.+-]*+@[A-Za-z0-9_.-]++                               # An address or a handle.
       | (?:~|\.{0,2})/[A-Za-z0-9_.-]++/[!-~]*+ | [A-Z]:\\[!-~]*+         # A path.
       | [a-z0-9_-]{2,}+(?:\.[a-z0-9_-]{2,}+)++(?:/[!-~]*+)?              # A host or a file.
