@@ -76,6 +76,12 @@ def test_a_ban_holds_however_the_word_is_spelled(line, word):
     assert "scatter" in text or not word.isascii()
 
 
+def test_a_ban_holds_where_the_word_overlaps_itself_in_the_prompt():
+    model = LanguageModel.train(["哈哈哈哈好"] * 50, tokenizer="chars", dropout=0, **SMALL)
+    texts = model.generate("哈哈", 1, samples=20, seed=0, ban="哈哈")
+    assert "哈哈哈" in model.generate("哈哈", 1, samples=20, seed=0) and "哈哈哈" not in texts
+
+
 def test_unknown_words_are_counted(model):
     result = model.evaluate(["The emu sat"])
     assert (result.tokens, result.unknown_share, result.dynamic_perplexity) == (4, 0.25, None)
