@@ -86,3 +86,10 @@ def test_a_missing_extra_names_its_install_command(asked, monkeypatch, module):
     with pytest.raises(MissingExtraError, match=r"pip install .*\[pretrained\]"):
         gpt2.read("a/b")
     assert "model.safetensors" not in {name for _, name, _ in asked}
+
+
+def test_a_tokenizers_of_another_api_names_the_install_command(monkeypatch):
+    tiny_gpt2.write(Path("folder"))
+    monkeypatch.setattr("tokenizers.__version__", "1.0.1")
+    with pytest.raises(MissingExtraError, match=r"1\.0\.1.*pip install .*\[pretrained\]"):
+        gpt2.read("folder")

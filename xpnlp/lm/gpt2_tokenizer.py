@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from xpnlp.errors import InputError, import_extra
+from xpnlp.errors import InputError
 from xpnlp.lm.hub import ModelFiles
-from xpnlp.text.byte_pairs import BytePairs
+from xpnlp.text.byte_pairs import BytePairs, import_tokenizers
 
 _DEFINITION, _OPTIONS = "tokenizer.json", "tokenizer_config.json"
 _END_OF_TEXT = "<|endoftext|>"
@@ -35,7 +35,7 @@ _SUPPORTED_PARTS: dict[str, list[Any]] = {
 
 def read_tokenizer(files: ModelFiles, size: int, end_id: Any, start_id: Any) -> BytePairs:
     """Return the lexicon of a model that has `size` embeddings, and these ids in its config."""
-    tokenizers = import_extra("tokenizers", "pretrained")
+    tokenizers = import_tokenizers()
     options = files.read_json(_OPTIONS)
     files.check_options(_OPTIONS, options, _SUPPORTED_OPTIONS)
     if definition := files.find(_DEFINITION):

@@ -1,17 +1,29 @@
 """GPT-2's lexicon: byte-pair encoding of the bytes of any text, by the `tokenizers` library."""
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
 
 from xpnlp.backend import HostArray
-from xpnlp.errors import InputError, import_extra
+from xpnlp.errors import InputError, MissingExtraError, import_extra, install_command
 from xpnlp.io import storage
 from xpnlp.text.lexicon import Lexicon
 from xpnlp.text.tokenizers import RULES
 
 NAME = "gpt2"  # As the `tokenizer` setting.
+
+
+def import_tokenizers() -> ModuleType:
+    """Return the `tokenizers` library, or refuse one of version 1 or later, whose API is new."""
+    tokenizers = import_extra("tokenizers", "pretrained")
+    if not tokenizers.__version__.startswith("0."):
+        raise MissingExtraError(
+            f"tokenizers is at version {tokenizers.__version__}, and xpnlp needs one below 1: "
+            + install_command("pretrained")
+        )
+    return tokenizers
 
 
 class BytePairs(Lexicon):
@@ -32,7 +44,7 @@ class BytePairs(Lexicon):
     @classmethod
     def from_tensors(cls, tensors: storage.Entries) -> Self:
         """Return the lexicon that `to_tensors` saved."""
-        tokenizers = import_extra("tokenizers", "pretrained")
+        tokenizers = import_tokenizers()
         definition, (end, size) = tensors["tokenizer_json"], tensors["end_and_size"].tolist()
         try:
             processor = tokenizers.Tokenizer.from_buffer(definition.tobytes())
