@@ -141,6 +141,7 @@ def test_a_signal_saves_a_checkpoint_ends_quietly_and_damages_no_file(tmp_path, 
         [sys.executable, "-c", INTERRUPTED, f"{number:d}", *line], capture_output=True
     )
     assert (run.returncode, b"Traceback" in run.stderr) == (128 + number, False)
+    assert (b"--resume goes on" in run.stderr) == (number == signal.SIGINT)
     assert (tmp_path / "a.vec").read_text() == "1 1\nold 0.5\n"
     assert {path.name for path in tmp_path.iterdir()} == {"a.vec", "a.vec.checkpoint", "corpus.txt"}
 

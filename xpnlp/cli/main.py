@@ -52,6 +52,8 @@ def main() -> None:
         if stop.code:
             job.end_others("stopped by a signal; --resume goes on from the last checkpoint")
         raise
+    except KeyboardInterrupt:  # Typer catches only one that comes after it has built the commands.
+        sys.exit(128 + signal.SIGINT)
     except XpnlpError as error:
         _fail(str(error))
     except OSError as error:

@@ -26,6 +26,7 @@ from xpnlp.cli.options import (
     arguments_of,
 )
 from xpnlp.cli.output import Json, apart_from, print_json
+from xpnlp.cli.stopping import offering_resume
 from xpnlp.errors import InputError, printable
 
 if TYPE_CHECKING:
@@ -174,7 +175,9 @@ def _train(train: Callable[..., "Word2Vec"], context: typer.Context) -> None:
     if given["hs"]:
         given.setdefault("negative", 0)
     join_if(given["distributed"])
-    summary = summarise(train(corpus_file=list(context.params["corpus"]), progress=True, **given))
+    with offering_resume(given["output"]):
+        model = train(corpus_file=list(context.params["corpus"]), progress=True, **given)
+    summary = summarise(model)
     report(summary, describe_training(summary), given["output"], context.params["json"])
 
 

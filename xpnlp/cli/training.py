@@ -8,6 +8,7 @@ from typer import Context, Option
 from xpnlp.cli.job import join_if
 from xpnlp.cli.options import arguments_of
 from xpnlp.cli.output import apart_from, print_json
+from xpnlp.cli.stopping import offering_resume
 from xpnlp.errors import printable
 
 Output = Annotated[str, Option("-o", "--output", help="The model that validates best.")]
@@ -63,7 +64,8 @@ def train_and_report(
     if start is not None:
         backend = ranks_for(options["distributed"]).backend(options["backend"])  # Picks its GPU.
         train = load(start, backend).fine_tune
-    model = train(**options, progress=True)
+    with offering_resume(options["output"]):
+        model = train(**options, progress=True)
     best = min(model.history, key=lambda record: record["valid_loss"])
     output = str(model.saved_at or options["output"])
     with apart_from(output, options["log"]):

@@ -319,8 +319,8 @@ def _unpacked(path: PathLike) -> Iterator[PathLike]:
             for block in read_unpacked(path, _BLOCK_BYTES):
                 if output.tell() == 0 and not is_native(block):
                     raise InputError(
-                        f"{path} is not in xpnlp's native format; a file of vectors in any format "
-                        "opens with KeyedVectors.load"
+                        f"{path} is not in xpnlp's native format; name a model that xpnlp saved, "
+                        "or open other vectors with KeyedVectors.load"
                     )
                 output.write(block)
         yield plain
