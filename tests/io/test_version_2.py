@@ -1,4 +1,4 @@
-"""Files that the first release of version 2 saved. Never write these samples again."""
+"""Files of version 2, as first saved for each kind of content. Never write these samples again."""
 
 import shutil
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests import tiny_gpt2
 from xpnlp import Doc2Vec, FastText, LanguageModel, Seq2Seq, Word2Vec, nn
 
 DATA = Path(__file__).parent.parent / "data"
@@ -48,6 +49,33 @@ def test_a_language_model():
 def test_a_translator():
     model = Seq2Seq.load(DATA / "translator-v2.xpnlp")
     assert model.translate(["one two", "two one"]) == ["一 二", "二 <eos>"]
+
+
+def test_a_gpt2():
+    pytest.importorskip("tokenizers")
+    model = LanguageModel.load(DATA / "lm-gpt2-v2.xpnlp")
+    [tokens] = model.score(["in the  hat<|endoftext|>"], per_token=True)
+    assert [token for token, _ in tokens] == ["in", " the", *"  hat", "<|endoftext|>"]
+    ids = np.array([model.lexicon.end, *model.lexicon.encode("in the")])
+    loss = tiny_gpt2.loss(tiny_gpt2.random_weights(tiny_gpt2.CONFIG), ids)
+    assert model.score("in the") == pytest.approx(-2 * loss, abs=1e-3)
+
+
+def test_a_language_model_that_keeps_spacing():
+    model = LanguageModel.load(DATA / "lm-spacing-v2.xpnlp")
+    text = model.generate("if x:\n", 20, temperature=0, stop="x")
+    assert text == "if x:\n    if y:\n\tgo  on\n\nif "
+
+
+def test_a_language_model_with_a_users_sentencepiece_model():
+    model = LanguageModel.load(DATA / "lm-sentencepiece-v2.xpnlp")
+    assert [token for token, _ in model.score("cat", per_token=True)] == [" ", "c", "at", "<eos>"]
+    assert model.generate("the cat", 20, temperature=0, stop="\n") == "the cat sat on the mat"
+
+
+def test_a_translator_that_splits_and_copies():
+    model = Seq2Seq.load(DATA / "translator-splitting-v2.xpnlp")
+    assert model.translate(["One two. Sra. one. Six.", "1,234"]) == ["一二。一。六。", "1,234"]
 
 
 def test_a_layer(xp):
