@@ -69,7 +69,7 @@ def test_a_file_as_people_save_it_gives_the_clean_ids(gpt2_and_weights, tmp_path
 def test_gpt2_reads_blocks_as_it_would_the_whole(gpt2_and_weights, lines):
     lexicon = gpt2_and_weights[0].lexicon
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reading, "_BLOCK", 5)
+        patch.setattr(reading, "_BLOCK_CHARACTERS", 5)
         ids = read_ids(lexicon, lines, "utf-8", None).tolist()
     assert ids == lexicon.encode("\n".join(lines) + "\n")
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from math import inf
 from typing import Any, TypedDict
 
@@ -74,7 +73,8 @@ class Writer:
         for prompt in _strings("a prompt", prompts):
             ids = tuple(encode_prompt(lexicon, prompt))
             warn_of_unknowns(lexicon.count_unknown(ids), len(ids) - 1, "the prompt")
-            line = list(takewhile(lambda id_: id_ != lexicon.end, reversed(ids)))[::-1]
+            last_end = max((at for at, id_ in enumerate(ids) if id_ == lexicon.end), default=-1)
+            line = ids[last_end + 1 :]
             for number in range(len(texts), len(texts) + samples):
                 speller = Speller(lexicon, prompt, self._stops)
                 rng = self._sampler.generator(number)

@@ -1,7 +1,7 @@
 """The log-probability of each line on its own, and of each of its tokens."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from xpnlp.lm.streams import as_columns
 from xpnlp.ops.graphs import Graphs
 from xpnlp.ops.padding import padded_size, padded_to
 from xpnlp.text.lexicon import Lexicon
-
-TokenScores: TypeAlias = list[tuple[str, float]]  # Each token, and its natural log-probability.
+from xpnlp.textmodel.scores import TokenScores
 
 _BLOCK_TOKENS = 1 << 16  # Lines are sorted by length within so many, which bounds the memory.
 _SHORTEST = 0.8  # A batch's shortest line, as a share of its longest.
@@ -47,7 +46,8 @@ def score_block(
 
 def _batches(network: Any, lengths: list[int]) -> Iterator[list[int]]:
     """The numbers of the lines that have tokens, in groups of about one length."""
-    waiting = sorted(filter(lengths.__getitem__, range(len(lengths))), key=lengths.__getitem__)
+    waiting = [number for number, length in enumerate(lengths) if length]
+    waiting.sort(key=lambda number: lengths[number])
     while waiting:
         batch = [waiting.pop()]
         longest = lengths[batch[0]]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from math import fsum, inf
+from math import inf
 from typing import Any, NamedTuple, Self, Unpack, overload
 
 from xpnlp import nn, ops
@@ -12,7 +12,7 @@ from xpnlp.errors import InputError
 from xpnlp.io.files import PathLike
 from xpnlp.lm import gpt2, hub, scoring, training
 from xpnlp.lm.generation import Continuation, SamplingOptions, Writer
-from xpnlp.lm.line_scores import TokenScores, blocks_of, score_block
+from xpnlp.lm.line_scores import blocks_of, score_block
 from xpnlp.lm.reading import ids_to_score
 from xpnlp.lm.recurrent import RecurrentModel
 from xpnlp.lm.settings import Settings, TrainOptions
@@ -25,6 +25,7 @@ from xpnlp.text.running import Text, read_lines
 from xpnlp.text.tables import Column
 from xpnlp.textmodel.model import TextModel
 from xpnlp.textmodel.recipe import MAX_SIZE
+from xpnlp.textmodel.scores import TokenScores, total_of
 
 
 class Evaluation(NamedTuple):
@@ -154,7 +155,7 @@ class LanguageModel(TextModel):
         token, except for GPT-2. Give a file as a `Path`.
         """
         results = [
-            tokens if per_token else fsum(log_p for _, log_p in tokens)
+            tokens if per_token else total_of(tokens)
             for tokens in self.iter_scores(lines, encoding=encoding, column=column)
         ]
         return results[0] if isinstance(lines, str) else results
@@ -242,7 +243,8 @@ class LanguageModel(TextModel):
             pieces = writer.pieces(self.network, texts, predictor.graphs)
             while True:
                 with predictor.running():  # The caller's own code must not run inside this.
-                    _, piece = next(pieces, (0, ""))
-                if not piece:
-                    return
+                    try:
+                        _, piece = next(pieces)
+                    except StopIteration:
+                        return
                 yield piece

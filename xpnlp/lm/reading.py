@@ -17,7 +17,8 @@ from xpnlp.text.tables import Column
 from xpnlp.textmodel.job import Job
 from xpnlp.textmodel.recipe import Options
 
-_BLOCK = 1 << 18  # Ids that are spilled at once, and characters of verbatim text that are encoded.
+_BLOCK_IDS = 1 << 18  # Spilled at once.
+_BLOCK_CHARACTERS = 1 << 18  # Of a verbatim text, encoded at once.
 
 
 def learn_ids(text: Text, asked: Settings, given: Options, job: Job) -> tuple[Lexicon, HostArray]:
@@ -110,7 +111,7 @@ def _verbatim_blocks(parts: Iterable[str]) -> Iterator[str]:
     for part in parts:
         waiting.append(running.verbatim(part))
         size += len(part)
-        if size >= _BLOCK:
+        if size >= _BLOCK_CHARACTERS:
             text = "".join(waiting)
             block = text.rstrip() or text
             yield block
@@ -123,7 +124,7 @@ def _spilled(pieces: Iterable[list[int]], watch: Watcher) -> HostArray:
         ids: list[int] = []
         for piece in pieces:
             ids += piece
-            if len(ids) >= _BLOCK:
+            if len(ids) >= _BLOCK_IDS:
                 yield np.array(ids, dtype=np.int32)
                 ids = []
         yield np.array(ids, dtype=np.int32)

@@ -64,10 +64,13 @@ class Speller:
         if not text:
             return text
         if self._is_exact:
-            drops_space, self._is_spaced = self._is_spaced and self._lexicon.adds_space, False
-            return text.removeprefix(" ") if drops_space else text
+            if self._is_spaced and self._lexicon.adds_space:
+                text = text.removeprefix(" ")
+            self._is_spaced = False
+            return text
         if self._tidies:  # Single spaces, each of which waits for the word after it.
-            text, self._gap = self._gap + text, " " if text[-1].isspace() else ""
+            text = self._gap + text
+            self._gap = " " if text[-1].isspace() else ""
             text = _SPACES.sub(" ", text.rstrip())
         if self._is_spaced:
             text = text.lstrip()
@@ -79,8 +82,11 @@ class Speller:
             return text
         text = self._held + text
         match = self._stops.search(text, partial=True)  # A whole match wins over an earlier part.
-        if match and not match.partial:
-            self._held, self.is_finished = "", True
+        self._held = ""
+        if not match:
+            return text
+        if match.partial:
+            self._held = match[0]
         else:
-            self._held = match[0] if match else ""
-        return text[: match.start()] if match else text
+            self.is_finished = True
+        return text[: match.start()]

@@ -62,7 +62,8 @@ def draw_token_on_host(scores: HostArray, odds: Odds, draw: Draw) -> int:
     np.exp(weights, out=weights)
     if top_p < 1:
         nucleus = _nucleus(weights, top_p)
-        ids, weights = nucleus if ids is None else ids[nucleus], weights[nucleus]
+        ids = nucleus if ids is None else ids[nucleus]
+        weights = weights[nucleus]
     place = _place_of(draw.uniform, weights)
     return place if ids is None else int(ids[place])
 

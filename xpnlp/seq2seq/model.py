@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from math import fsum, inf
+from math import inf
 from typing import Any, Self, Unpack, overload
 
 import numpy as np
@@ -25,7 +25,6 @@ from xpnlp.seq2seq.heat_map import Alignment
 from xpnlp.seq2seq.pairs import Pairs, paired, read_pairs, whole_pairs
 from xpnlp.seq2seq.ragged import RaggedIds, cut_by_tokens
 from xpnlp.seq2seq.recurrent import EncoderDecoder
-from xpnlp.seq2seq.scoring import TokenScores
 from xpnlp.seq2seq.settings import MAX_BEAM, SearchOptions, Settings, TrainOptions
 from xpnlp.seq2seq.transformer import Transformer
 from xpnlp.seq2seq.translating import CHUNK, Found, LongLineError, Translation
@@ -34,6 +33,7 @@ from xpnlp.text.running import Text
 from xpnlp.text.tables import Column
 from xpnlp.textmodel.beam import Hypothesis, beam_search
 from xpnlp.textmodel.model import TextModel
+from xpnlp.textmodel.scores import TokenScores, total_of
 
 _SEARCH_TOKENS = 12_000  # Source tokens times the beam, in one batch.
 _LEAST_TOKENS = 8  # A shorter source counts as this, since its scores take as much room.
@@ -119,7 +119,7 @@ class Seq2Seq(TextModel):
             return results
         if n_best is None:
             return "\n".join(results)
-        return translating.best_joined(results, n_best, "{}\n{}".format)
+        return translating.best_joined(results, n_best, lambda upper, lower: f"{upper}\n{lower}")
 
     def translate_lines(
         self, lines: Iterable[str], *, n_best: int | None = None, **options: Unpack[SearchOptions]
@@ -135,7 +135,9 @@ class Seq2Seq(TextModel):
             settings = replace(settings, beam=max(settings.beam, n_best))
         find = partial(self._find, settings=settings, n_best=n_best)
         lists = translating.translate_lines(lines, find, self.lexicon, settings, size, n_best or 1)
-        return lists if n_best else (best[0].text if best else "" for best in lists)
+        if n_best:
+            return lists
+        return (best[0].text if best else "" for best in lists)
 
     @overload
     def score(self, sources: str, targets: str) -> float: ...  # type: ignore[overload-overlap]
@@ -153,7 +155,7 @@ class Seq2Seq(TextModel):
         `Path`s.
         """
         scores = [
-            tokens if per_token else fsum(log_p for _, log_p in tokens)
+            tokens if per_token else total_of(tokens)
             for tokens in self.iter_scores(paired(sources, targets))
         ]
         return scores[0] if isinstance(sources, str) else scores

@@ -18,8 +18,8 @@ from xpnlp.seq2seq.settings import Settings
 from xpnlp.seq2seq.translating import CHUNK, Translation
 from xpnlp.text.lexicon import END, UNKNOWN, Lexicon, warn_of_unknowns
 from xpnlp.text.running import tidy
+from xpnlp.textmodel.scores import TokenScores
 
-TokenScores: TypeAlias = list[tuple[str, float]]  # Each token, with its log-probability.
 IdPair: TypeAlias = tuple[list[int], list[int]]
 Scorer: TypeAlias = Callable[[Sequence[IdPair]], list[list[float]]]  # As `log_probabilities`.
 
