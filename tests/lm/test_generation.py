@@ -1,6 +1,7 @@
 import threading
 from contextvars import copy_context
 from itertools import zip_longest
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -35,6 +36,15 @@ def test_samples_differ_and_do_not_depend_on_the_batch(untrained, monkeypatch):
     assert texts[0] == untrained.generate("ab", 30, stop=["cd", "\n"], seed=1)
     monkeypatch.setattr(type(untrained.network), "texts_at_once", lambda *_: 2)
     assert untrained.generate("ab", 30, samples=5, stop=["cd", "\n"], seed=1) == texts
+
+
+def test_samples_in_several_batches_read_their_prompt_once(untrained, monkeypatch):
+    options = {"samples": 12, "stop": "b", "seed": 1}
+    expected, kind = untrained.generate("abcde", 30, **options), type(untrained.network)
+    monkeypatch.setattr(kind, "texts_at_once", lambda *_: 2)
+    with patch.object(kind, "start", autospec=True, side_effect=kind.start) as start:
+        assert untrained.generate("abcde", 30, **options) == expected
+    assert start.call_count == 1
 
 
 @pytest.mark.filterwarnings("error:.*without.* graphs")

@@ -65,6 +65,8 @@ class Writer:
         self._bans = Bans(lexicon, _strings("ban", ban))
         self._stops = stop_pattern(_strings("stop", stop))
         self._never = set() if lexicon.unknown is None else {lexicon.unknown}
+        self._read_prompts: list[tuple[int, ...]] = []
+        self._after_prompts: tuple[Array, Any]
 
     def begin(self, prompts: Iterable[Any], samples: int) -> list[Continuation]:
         """Return so many empty continuations of each prompt, numbered in that order."""
@@ -94,11 +96,7 @@ class Writer:
     def _write(
         self, network: Any, texts: list[Continuation], graphs: Graphs
     ) -> Iterator[tuple[int, str]]:
-        prompts = list(dict.fromkeys(text.prompt_ids for text in texts))  # Each is read only once.
-        scores, state = network.start(prompts, self._length, graphs)
-        if len(prompts) < len(texts):
-            parents = [prompts.index(text.prompt_ids) for text in texts]
-            scores, state = take_rows(scores, parents), network.select(state, parents)
+        scores, state = self._start(network, texts, graphs)
         for left in reversed(range(self._length)):
             tokens = self._next_tokens(scores, texts)
             for text, token in zip(texts, tokens, strict=True):
@@ -114,6 +112,18 @@ class Writer:
                 texts, tokens = [texts[row] for row in going_on], [tokens[row] for row in going_on]
                 state = network.select(state, going_on)
             scores, state = network.step(tokens, state)
+
+    def _start(self, network: Any, texts: list[Continuation], graphs: Graphs) -> tuple[Array, Any]:
+        """The first scores and state. Samples get copies of their prompt's, in any batch."""
+        prompts = list(dict.fromkeys(text.prompt_ids for text in texts))
+        if len(prompts) == len(texts):
+            return network.start(prompts, self._length, graphs)
+        if prompts != self._read_prompts:
+            self._read_prompts = prompts
+            self._after_prompts = network.start(prompts, self._length, graphs)
+        scores, state = self._after_prompts
+        parents = [prompts.index(text.prompt_ids) for text in texts]
+        return take_rows(scores, parents), network.select(state, parents)
 
     def _next_tokens(self, scores: Array, texts: list[Continuation]) -> list[int]:
         """A token for each text. One that would complete a banned word is drawn again."""

@@ -103,7 +103,10 @@ class RecurrentModel(nn.Layer):
             ids = earlier[start : start + self.longest_read]
             mask = xp.asarray(ids >= 0) if ids.min() < 0 else None
             (_, layers), _ = self.stack.forward(self.embedding(ids.clip(0)), layers, mask)
-        return self.step([prompt[-1] for prompt in prompts], _Decoding(graphs, width, layers))
+        # Without a graph, since a later replay would overwrite what this returns.
+        last_ids = [prompt[-1] for prompt in prompts]
+        scores, state = self.step(last_ids, _Decoding(NO_GRAPHS, width, layers))
+        return scores, state._replace(graphs=graphs)
 
     def step(self, ids: Sequence[int], state: _Decoding) -> tuple[Array, _Decoding]:
         """Read one more id of each text. Return the next scores and state, and use this one up."""
