@@ -94,6 +94,11 @@ def test_the_batch_makes_no_difference_and_blank_lines_stay(model):
     assert model.translate("one\n\none\n") == "一\n\n一\n"
 
 
+def test_a_path_is_translated_line_for_line(model, tmp_path):
+    (tmp_path / "source.txt").write_text("one\r\n\r\none", "utf-8-sig", newline="")
+    assert model.translate(tmp_path / "source.txt") == ["一", "", "一"]
+
+
 def test_unknown_words_and_long_lines_are_reported(model):
     with pytest.warns(UserWarning, match=r"1 of the 4 tokens of the text \(25.0%\)"):
         model.translate("one two emu three")

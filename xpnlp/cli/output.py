@@ -5,13 +5,14 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
-from math import fsum, isnan
+from math import isnan
 from typing import Annotated, Any
 
 import typer
 
 from xpnlp.errors import printable
 from xpnlp.io.streams import descriptor_of
+from xpnlp.textmodel.scores import TokenScores, total_of
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 PerToken = Annotated[bool, typer.Option("--per-token", help="Give each token's figure too.")]
@@ -31,11 +32,11 @@ def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2))
 
 
-def print_scores(lines: Iterable[list[tuple[str, float]]], per_token: bool, as_json: bool) -> None:
+def print_scores(lines: Iterable[TokenScores], per_token: bool, as_json: bool) -> None:
     """Print the sum of each line's log-probabilities as they come, and if asked each token's."""
     before = "["
     for tokens in lines:
-        total = fsum(log_p for _, log_p in tokens)
+        total = total_of(tokens)
         if as_json:
             result: dict[str, Any] = {"log_probability": total}
             if per_token:

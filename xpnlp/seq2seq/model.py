@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import inf
+from pathlib import Path
 from typing import Any, Self, Unpack, overload
 
 import numpy as np
@@ -22,7 +23,7 @@ from xpnlp.seq2seq.corpus import MAX_TOKENS
 from xpnlp.seq2seq.documents import parts_of
 from xpnlp.seq2seq.export import export_ctranslate2
 from xpnlp.seq2seq.heat_map import Alignment
-from xpnlp.seq2seq.pairs import Pairs, paired, read_pairs, whole_pairs
+from xpnlp.seq2seq.pairs import Pairs, paired, read_lines, read_pairs, whole_pairs
 from xpnlp.seq2seq.ragged import RaggedIds, cut_by_tokens
 from xpnlp.seq2seq.recurrent import EncoderDecoder
 from xpnlp.seq2seq.settings import MAX_BEAM, SearchOptions, Settings, TrainOptions
@@ -85,7 +86,9 @@ class Seq2Seq(TextModel):
     def translate(self, text: str, **options: Unpack[SearchOptions]) -> str: ...  # type: ignore[overload-overlap]
 
     @overload
-    def translate(self, text: Iterable[str], **options: Unpack[SearchOptions]) -> list[str]: ...
+    def translate(
+        self, text: Iterable[str] | Path, **options: Unpack[SearchOptions]
+    ) -> list[str]: ...
 
     @overload
     def translate(  # type: ignore[overload-overlap]
@@ -94,20 +97,22 @@ class Seq2Seq(TextModel):
 
     @overload
     def translate(
-        self, text: Iterable[str], *, n_best: int, **options: Unpack[SearchOptions]
+        self, text: Iterable[str] | Path, *, n_best: int, **options: Unpack[SearchOptions]
     ) -> list[list[Translation]]: ...
 
     def translate(
         self,
-        text: str | Iterable[str],
+        text: str | Iterable[str] | Path,
         *,
         n_best: int | None = None,
         **options: Unpack[SearchOptions],
     ) -> Any:
-        """Return a string for a string, line by line, and a list for lines.
+        """Return a string for a string, line by line, and a list for lines or a file's `Path`.
 
         With `n_best`, a list of up to so many `Translation`s, best first, replaces each string.
         """
+        if isinstance(text, Path):
+            text = read_lines(text, "utf-8")
         lines = text.split("\n") if isinstance(text, str) else text
         results: list[Any] = []
         try:
