@@ -6,7 +6,8 @@ from typing import Any
 from xpnlp.backend import Array
 from xpnlp.nn.layer import Layer, layers_in
 from xpnlp.nn.parameters import Param
-from xpnlp.ops.graphs import Graphs, Nested, Step
+from xpnlp.ops.graphs import Graphs, Step
+from xpnlp.ops.nests import Nested
 
 
 class Edits:

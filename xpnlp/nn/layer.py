@@ -14,7 +14,7 @@ from xpnlp.errors import InputError
 from xpnlp.io import storage
 from xpnlp.io.files import PathLike
 from xpnlp.nn.parameters import Param, Parameters, Transposed, copy_weights, set_weights
-from xpnlp.ops.graphs import Replayable
+from xpnlp.ops.nests import Replayable
 from xpnlp.runtime.forking import fork_safe_lock
 
 Rng: TypeAlias = np.random.Generator

@@ -2,12 +2,11 @@
 
 A GPU replays every step. The CPU replays only decoding steps of a few rows.
 
-A step is a function of (state, *inputs) that returns (result, next state). All four are nested
-tuples or lists. The state and the result hold device arrays. Of the inputs, arrays, floats and
-generators reach each replay afresh, while shapes, ints, strings, layers and None select the graph.
+A step is a function of (state, *inputs) that returns (result, next state). All four are nests. The
+state and the result hold the backend's arrays. The inputs' variables reach each replay afresh,
+while their shapes and constants select the graph.
 """
 
-import operator
 import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -18,36 +17,20 @@ import numpy as np
 from xpnlp.backend import Array, HostArray, Namespace, free_gpu_bytes, is_host, on_host, to_host
 from xpnlp.errors import InputError
 from xpnlp.kernels.cpu import graphs as cpu
-from xpnlp.kernels.cpu.jit import launch
 from xpnlp.kernels.cuda import graphs as cuda
+from xpnlp.ops import nests
 from xpnlp.ops.capture import DeviceKeys, capturing, next_keys
 from xpnlp.ops.context import empty
+from xpnlp.ops.nests import Nested
 
-Nested: TypeAlias = Any
 Step: TypeAlias = Callable[..., tuple[Nested, Nested]]
 
 MAX_GRAPHS = 128  # Steps of any further shapes run plainly.
 _MAX_STATE_BYTES = 1 << 30  # Past this, the graphs of earlier states make way.
+_MAX_KEPT_BYTES = 1 << 28  # Of the states that outlast a call, and of any on the CPU.
 _MAX_CPU_ROWS = 32  # With more, Python is a small part of a step, and shapes seldom repeat.
-_CPU_PLAIN_RUNS = 3
+_CPU_PLAIN_RUNS = 3  # Of a shape, before the CPU captures it.
 _TOLERANCE = 2e-3  # Of a change's norm. Atomic sums have no order, and TF32 magnifies that.
-
-
-class Replayable:
-    """A layer or an optimizer, which says whether a graph may replay its work.
-
-    This package's own classes may be replayed. Any other must say so itself, whatever its base.
-    """
-
-    is_replayable = False
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        cls.is_replayable = vars(cls).get("is_replayable", cls.__module__.startswith("xpnlp."))
-
-
-_NESTS = (tuple, list)
-_CONSTANTS = (int, str, type(None), Replayable)
 
 
 class Graphs:
@@ -73,7 +56,7 @@ class Graphs:
     def is_full(self) -> bool:
         """Whether these graphs are too many or too large to be kept for a later call."""
         graphs = self._decoding
-        return len(graphs._graphs) >= MAX_GRAPHS or graphs._state_bytes > _MAX_STATE_BYTES // 4
+        return len(graphs._graphs) >= MAX_GRAPHS or graphs._state_bytes > _MAX_KEPT_BYTES
 
     def for_decoding(self, rows: int) -> "Graphs":
         """Return the graphs for a step of so many rows that leaves no work to NumPy itself.
@@ -97,8 +80,8 @@ class Graphs:
         if not self.is_on:
             return step(state, *inputs)
         variables: list[Any] = []
-        shapes = self._latest[1] if state is self._latest[0] else _signature(state)
-        key = step, shapes, _signature(inputs, variables)
+        shapes = self._latest[1] if state is self._latest[0] else nests.signature(state)
+        key = step, shapes, nests.signature(inputs, variables)
         if graph := self._graphs.get(key):
             graph.load(state, variables)
             self._latest = self._states[shapes], shapes
@@ -106,7 +89,7 @@ class Graphs:
                 return graph.replay()
             return self._compare(graph, lambda: step(state, *inputs), state, changes)
         outputs = step(state, *inputs)
-        if self._is_worth_capturing(key):
+        if self._is_worth_capturing(key, state):
             try:
                 graph = self._capture(step, state, inputs)
                 self._graphs[key] = graph
@@ -126,23 +109,23 @@ class Graphs:
         self._graphs, self._states, self._capturer = {}, {}, None
         self._state_bytes, self._latest = 0, (None, None)
 
-    def _is_worth_capturing(self, key: Hashable) -> bool:
+    def _is_worth_capturing(self, key: Hashable, state: Nested) -> bool:
         return len(self._graphs) < MAX_GRAPHS
 
     def _capture(self, step: Step, state: Nested, inputs: Nested) -> "_Graph":
-        xp, shapes = self._xp, _signature(state)
-        if not all(_is_array(x) and on_host(x) == is_host(xp) for x in _variables(state)):
+        xp, shapes = self._xp, nests.signature(state)
+        if not all(nests.is_array(x) and on_host(x) == is_host(xp) for x in nests.variables(state)):
             raise TypeError("a state must consist of device arrays")
         if shapes not in self._states:
             if self._state_bytes > _MAX_STATE_BYTES:
                 self.clear()
-            self._state_bytes += sum(x.nbytes for x in _variables(state))
+            self._state_bytes += nests.size_of(state)
         if self._exceeded is None:
             self._exceeded = xp.zeros(1, dtype=xp.uint64)
         self._capturer = self._capturer or self._backend.Capturer()
         with capturing(self._exceeded):
             if shapes not in self._states:
-                self._states[shapes] = _mapped(lambda x: empty(x.shape, x), state)
+                self._states[shapes] = nests.mapped(lambda x: empty(x.shape, x), state)
             graph = _Graph(self._backend.Upload, self._capturer, step, self._states[shapes], inputs)
         if self._backend is cuda and free_gpu_bytes() < 2 * self._capturer.bytes_held:
             raise MemoryError("the GPU has too little room left for a plain step")
@@ -159,13 +142,13 @@ class Graphs:
         before = [to_host(x) for x in changes]
         plain = plain_step()
         after = [to_host(x) for x in changes]
-        passed_on = {id(x) for x in _variables(state)}
-        expected = [None if id(x) in passed_on else to_host(x) for x in _variables(plain)]
+        passed_on = {id(x) for x in nests.variables(state)}
+        expected = [None if id(x) in passed_on else to_host(x) for x in nests.variables(plain)]
         _restore(changes, before)
         replayed = graph.replay()
         graph.is_trusted = (
-            _signature(plain) == _signature(replayed)
-            and all(map(_agrees, _variables(replayed), expected))
+            nests.signature(plain) == nests.signature(replayed)
+            and all(map(_agrees, nests.variables(replayed), expected))
             and all(map(_agrees, changes, after, before))
         )
         if graph.is_trusted:
@@ -188,10 +171,12 @@ class _CpuGraphs(Graphs):
         self.is_on = True
         self._plain_runs: Counter[Hashable] = Counter()
 
-    def _is_worth_capturing(self, key: Hashable) -> bool:
-        """The comparison costs a whole step, which a shape that soon passes would never repay."""
+    def _is_worth_capturing(self, key: Hashable, state: Nested) -> bool:
+        """A graph costs a step to check and a copy of the state, which some would never repay."""
         self._plain_runs[key] += 1
-        return self._plain_runs[key] >= _CPU_PLAIN_RUNS and super()._is_worth_capturing(key)
+        if self._plain_runs[key] < _CPU_PLAIN_RUNS or nests.size_of(state) > _MAX_KEPT_BYTES:
+            return False
+        return super()._is_worth_capturing(key, state)
 
 
 NO_GRAPHS = Graphs(np)
@@ -204,16 +189,16 @@ class _Graph:
         self, upload: Any, capturer: Any, step: Step, state: Nested, inputs: Nested
     ) -> None:
         self.is_trusted = False
-        self._state, self._upload = state, upload([*map(_as_array, _variables(inputs))])
+        self._state, self._upload = state, upload([*map(_as_array, nests.variables(inputs))])
         arrays = iter(self._upload.arrays)
 
         def stand_in(x: Any) -> Any:
             return DeviceKeys(next(arrays)) if isinstance(x, np.random.Generator) else next(arrays)
 
         def work() -> None:
-            self._result, self._next_state = step(state, *_mapped(stand_in, inputs))
-            if _signature(self._next_state) == _signature(state):
-                _assign(state, self._next_state)
+            self._result, self._next_state = step(state, *nests.mapped(stand_in, inputs))
+            if nests.signature(self._next_state) == nests.signature(state):
+                nests.assign(state, self._next_state)
                 self._next_state = state
 
         self._graph = capturer.capture(work)
@@ -221,66 +206,25 @@ class _Graph:
     def load(self, state: Nested, variables: list[Any]) -> None:
         """Queue the copies of a state and the inputs' variables to where the graph reads them."""
         if state is not self._state:
-            _assign(self._state, state)
+            nests.assign(self._state, state)
         self._upload.send([*map(_as_array, variables)])
 
     def replay(self) -> tuple[Nested, Nested]:
         """Queue the step. What lies in a GPU's pool is copied, since any graph may overwrite it."""
         self._graph.launch()
-        result = self._result if isinstance(self._graph, cpu.Graph) else copied(self._result)
+        result = self._result if isinstance(self._graph, cpu.Graph) else nests.copied(self._result)
         is_carried = self._next_state is self._state
-        return result, self._state if is_carried else copied(self._next_state)
-
-
-def _is_array(x: Any) -> bool:
-    return hasattr(x, "dtype")
+        return result, self._state if is_carried else nests.copied(self._next_state)
 
 
 def _as_array(x: Any) -> Array:
     if isinstance(x, float):
         return np.float32(x)
-    if _is_array(x) and x.dtype.kind in "biuf":
+    if nests.is_array(x) and x.dtype.kind in "biuf":
         return x
     if isinstance(x, np.random.Generator):
         return next_keys(x)
     raise TypeError(f"a graph cannot take {x!r:.40} as an input")
-
-
-def _signature(nested: Nested, variables: list[Any] | None = None) -> Any:
-    """All that a graph takes for granted about some values. What may vary goes to `variables`."""
-    if isinstance(nested, _NESTS):
-        return tuple([_signature(part, variables) for part in nested])
-    is_array = hasattr(nested, "dtype")
-    if not is_array and isinstance(nested, _CONSTANTS):
-        return id(nested) if isinstance(nested, Replayable) else nested
-    if variables is not None:
-        variables.append(nested)
-    return (nested.shape, nested.dtype) if is_array else type(nested)
-
-
-def _variables(nested: Nested) -> list[Any]:
-    variables: list[Any] = []
-    _signature(nested, variables)
-    return variables
-
-
-def _mapped(function: Callable[[Any], Any], nested: Nested) -> Nested:
-    """The same nest, with `function` of each variable."""
-    if not isinstance(nested, _NESTS):
-        return nested if isinstance(nested, _CONSTANTS) else function(nested)
-    parts = [_mapped(function, part) for part in nested]
-    return type(nested)(*parts) if hasattr(nested, "_fields") else type(nested)(parts)
-
-
-def copied(nested: Nested) -> Nested:
-    """Return the same nest, with a copy of each array."""
-    return _mapped(lambda x: x.copy(), nested)
-
-
-def _assign(targets: Nested, values: Nested) -> None:
-    for target, x in zip(_variables(targets), _variables(values), strict=True):
-        if x is not target:
-            launch(operator.setitem, target, ..., x)
 
 
 def _restore(arrays: Sequence[Array], values: Sequence[HostArray]) -> None:

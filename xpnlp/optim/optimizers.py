@@ -9,7 +9,8 @@ from xpnlp.checks import checked_number
 from xpnlp.nn import Parameters
 from xpnlp.ops import fused
 from xpnlp.ops.context import own_copy
-from xpnlp.ops.graphs import Graphs, Replayable
+from xpnlp.ops.graphs import Graphs
+from xpnlp.ops.nests import Replayable
 
 
 def clip_scale(grad: Array, max_norm: float | None) -> Array:

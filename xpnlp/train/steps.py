@@ -9,7 +9,8 @@ from xpnlp.backend import Array, to_host
 from xpnlp.nn import Layer, frozen_weights
 from xpnlp.nn.graphs import ModelGraphs
 from xpnlp.nn.layer import Cache, Rng
-from xpnlp.ops.graphs import Graphs, copied
+from xpnlp.ops.graphs import Graphs
+from xpnlp.ops.nests import copied
 from xpnlp.optim import Optimizer
 from xpnlp.runtime.ranks import ALONE, Ranks
 from xpnlp.train.batches import Batch, Split, check_axes, split_rows
