@@ -35,6 +35,14 @@ def resolve_backend(backend: str | None = None) -> str:
     return "numpy" if problem else "cupy"
 
 
+def cpu_backend(backend: str | None, feature: str) -> str:
+    """Return "numpy", for a feature that only the CPU has, unless the GPU is asked for by name."""
+    check_choice("backend", backend or "auto", BACKENDS)
+    if backend == "cupy":
+        raise BackendError(f"{feature} runs only on the CPU; leave it out, or use backend numpy")
+    return "numpy"
+
+
 def get_namespace(backend: str | None = None) -> Namespace:
     """Return the array-api-compat namespace that array code takes as `xp`."""
     return import_module(f"array_api_compat.{resolve_backend(backend)}")

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numba
+import numpy as np
 import pytest
 from numba.core.compiler_lock import global_compiler_lock
 
@@ -100,9 +101,14 @@ def test_a_full_disk_names_the_folder_and_the_kernel_runs(folder, monkeypatch):
 
 
 def test_threads_that_start_together_compile_one_kernel(folder):
-    double = typed_kernel(numba.int64)(lambda x: 2 * x)
+    @typed_kernel(numba.int64[::1])
+    def double(x):
+        x[0] *= 2
+
+    rows = np.arange(4, dtype=np.int64).reshape(4, 1)
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(double, range(4))) == [0, 2, 4, 6]
+        list(pool.map(double, rows))
+    assert rows.ravel().tolist() == [0, 2, 4, 6]
     assert len(files_in(folder)) == 1
 
 

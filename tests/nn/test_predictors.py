@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from xpnlp import LanguageModel, Seq2Seq, lm, nn, seq2seq
-from xpnlp.errors import InputError
+from xpnlp.errors import BackendError, InputError
 from xpnlp.kernels.cpu.graphs import Graph
 from xpnlp.ops import graphs
 from xpnlp.text.lexicon import SPECIALS, Lexicon
@@ -175,5 +175,5 @@ def test_int8_translates_and_scores(architecture, tmp_path):
     assert rounded.translate(LINES[:3]) == [rounded.translate(line) for line in LINES[:3]]
     assert rounded.score(LINES, LINES) != model.score(LINES, LINES)
     assert rounded.score(LINES, LINES) == pytest.approx(model.score(LINES, LINES), rel=0.01)
-    with pytest.raises(InputError, match="only on the CPU"):
+    with pytest.raises(BackendError, match="only on the CPU"):
         Seq2Seq.load(tmp_path / "model", "cupy", int8=True)

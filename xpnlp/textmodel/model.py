@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 import numpy as np
 
-from xpnlp.backend import HostArray, Namespace, get_namespace, resolve_backend
+from xpnlp.backend import HostArray, Namespace, cpu_backend, get_namespace, resolve_backend
 from xpnlp.errors import InputError
 from xpnlp.io import storage
 from xpnlp.io.files import PathLike
@@ -117,9 +117,7 @@ class TextModel:
     ) -> Self:
         """A model of given weights, made without drawing random ones first."""
         if int8:
-            if backend == "cupy":
-                raise InputError("int8 runs only on the CPU; leave it out, or use backend numpy")
-            backend = "numpy" if backend in (None, "auto") else backend
+            backend = cpu_backend(backend, "int8")
         count = cls._count_weights(settings, lexicon)
         what = f"a model of {count:,} weights"
         memory.require(4 * count, what, "use a smaller one", resolve_backend(backend))
