@@ -13,7 +13,7 @@ from xpnlp.runtime.ranks import Ranks
 from xpnlp.text import shards
 from xpnlp.text.columns import TextReader
 from xpnlp.text.tokenizers import get_tokenizer
-from xpnlp.word2vec.merging import merge_weights
+from xpnlp.word2vec.merging import Drift, merge_weights
 
 
 @pytest.mark.parametrize(("ranks", "method"), [(2, "cbow"), (3, "skipgram")])
@@ -137,3 +137,16 @@ def test_a_merge_moves_a_row_as_far_as_one_rank_with_all_the_pull(pull, ranks):
     weight = merge_weights(np.array(pull), np.array(ranks))
     assert weight * ranks * each == pytest.approx(1 - np.exp(-pull), rel=1e-6)
     assert 1 / ranks - 1e-9 <= weight <= 1 + 1e-9
+
+
+def test_a_merge_pulls_back_the_inputs_mean_most_where_the_outputs_leave_it_loose():
+    rng = np.random.default_rng(0)
+    inputs, outputs = rng.normal(0, 0.05, (2, 1024, 20)).astype(np.float32)
+    inputs[:, :2] += 1
+    outputs[:, 0] -= 1
+    drift, effort = Drift.of(np, inputs, outputs), np.full((1024, 1), 100, np.float32)
+    pulled = drift.undone(inputs, effort, push=np.float32(0.01))
+    held, loose, *_ = pulled.mean(axis=0)
+    assert 0.85 < held < 1 and 0.3 < loose < 0.5
+    np.testing.assert_allclose(pulled[:, 2:], inputs[:, 2:], atol=0.01)
+    assert np.array_equal(drift.undone(inputs, effort, push=np.float32(0)), inputs)

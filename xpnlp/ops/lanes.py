@@ -163,7 +163,7 @@ def count_each(xp: Namespace, values: Array) -> Array:
     """Return how often each number up to the highest occurs, as float32."""
     # CuPy's bincount would take a histogram of the whole vocabulary for each block.
     counts = xp.zeros(int(xp.max(values)) + 1, dtype=xp.int32)
-    xp.add.at(counts, values, 1)
+    xp.add.at(counts, values, np.int32(1))  # NumPy is 30 times slower with another type.
     return xp.astype(counts, xp.float32)
 
 

@@ -16,7 +16,7 @@ from xpnlp.runtime.blas import one_blas_thread
 from xpnlp.runtime.ranks import Ranks
 from xpnlp.runtime.supervisor import Supervisor
 from xpnlp.word2vec.epochs import Epoch, Tally, Turn, turns_of
-from xpnlp.word2vec.merging import SharedTable, efforts_of
+from xpnlp.word2vec.merging import Drift, SharedTable, efforts_of, push_of
 from xpnlp.word2vec.training import TableTrainer
 from xpnlp.word2vec.unigrams import Unigrams
 from xpnlp.word2vec.weights import Weights
@@ -89,7 +89,8 @@ class RankTrainer:
                 # A checkpoint that is merely due waits for a whole merge, and changes no result.
                 is_whole = supervisor.is_interrupted or done == rounds or done % whole_every == 0
                 period = done & -done  # The largest power of two that divides it.
-                self._merge(0 if is_whole else touches / period)
+                alpha = epoch.first_alpha + (epoch.last_alpha - epoch.first_alpha) * done / rounds
+                self._merge(0 if is_whole else touches / period, push_of(self._own.shape, alpha))
                 report()
                 if is_whole and supervisor.must_save:
                     break
@@ -144,7 +145,10 @@ class RankTrainer:
     def _survey(self) -> None:
         """Each table moves in the landscape that the other one makes."""
         self._landscapes = [table.landscape() for table in reversed(self._shared)]
+        inputs, outputs = (table.typical() for table in self._shared)
+        self._drift = Drift.of(self._own.scheduler.xp, inputs, outputs)
 
-    def _merge(self, least_touches: float) -> None:
-        for table, landscape in zip(self._shared, self._landscapes, strict=True):
-            table.merge(table.rows_touched(least_touches), landscape)
+    def _merge(self, least_touches: float, push: float = 0.0) -> None:
+        (inputs, outputs), (of_inputs, of_outputs) = self._shared, self._landscapes
+        inputs.merge(inputs.rows_touched(least_touches), of_inputs, self._drift, push)
+        outputs.merge(outputs.rows_touched(least_touches), of_outputs)

@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpnlp.backend import Array, HostArray, namespace_of, to_host
+from xpnlp.backend import Array, HostArray, Namespace, namespace_of, to_host
 from xpnlp.ops.windows import StepShape
 from xpnlp.runtime.ranks import Ranks
 
 SLOPE = 0.14  # Of the sigmoid, at a typical score.
+_PUSH = 0.25  # Chosen on 8 ranks, whose quality is 0.01 lower with a third of it.
 _DIRECTIONS = 16
 _SAMPLE = 1024
 _ITERATIONS = 4
@@ -27,6 +28,36 @@ class Landscape(NamedTuple):
 
     directions: Array  # (size, directions): orthonormal, the steepest first.
     curvatures: Array  # (directions + 1,): along each of those, and along any other.
+
+
+class Drift(NamedTuple):
+    """The way in which skip-gram's input rows all move together, when ranks merge them.
+
+    Chaining pushes a window's inputs toward their mean. On one rank, the jitter of the output rows
+    pulls them back as hard. A merge averages that jitter away, so it has to pull in its place.
+    """
+
+    directions: Array  # (size, 2): the outputs' steepest, and the rest of the inputs' mean.
+    curvatures: Array  # (2,): along each.
+
+    @classmethod
+    def of(cls, xp: Namespace, inputs: HostArray, outputs: HostArray) -> "Drift":
+        """Return the drift of tables with these typical rows."""
+        steepest, mean = landscape_of(outputs).directions[:, 0], inputs.mean(axis=0)
+        directions = np.linalg.qr(np.stack([steepest, mean], axis=1)).Q
+        curvatures = SLOPE * np.square(outputs @ directions).mean(axis=0)
+        return cls(xp.asarray(directions), xp.asarray(curvatures))
+
+    def undone(self, rows: Array, effort: Array, push: Array) -> Array:
+        """Return rows that are pulled back along both directions, by `push` for each effort."""
+        pull = push + self.curvatures + 1e-12
+        shares = push / pull * _way_come(pull * effort)
+        return rows - (shares * (rows @ self.directions)) @ self.directions.T
+
+
+def push_of(shape: StepShape, alpha: float) -> float:
+    """Return how hard a merge pulls inputs back. Chaining's push grows with the rate and window."""
+    return _PUSH * alpha * shape.part if shape.skip_gram else 0.0
 
 
 def efforts_of(shape: StepShape, members: float, alpha: float) -> tuple[float, float]:
@@ -92,11 +123,17 @@ class SharedTable:
         """Return how many rows a round is expected to touch at least so often."""
         return len(self._rising) - int(self._rising.searchsorted(least))
 
+    def typical(self) -> HostArray:
+        """Return a sample of the agreed rows, in which each is as common as it is in windows."""
+        return to_host(self.agreed[self._sample])
+
     def landscape(self) -> Landscape:
         """Return what this table is to the other."""
-        return Landscape(*map(self.xp.asarray, landscape_of(to_host(self.agreed[self._sample]))))
+        return Landscape(*map(self.xp.asarray, landscape_of(self.typical())))
 
-    def merge(self, count: int, landscape: Landscape) -> None:
+    def merge(
+        self, count: int, landscape: Landscape, drift: Drift | None = None, push: float = 0.0
+    ) -> None:
         """Merge those of the `count` busiest rows that any rank has changed."""
         xp = self.xp
         effort = self.effort[self.order[:count]]
@@ -114,4 +151,6 @@ class SharedTable:
             total, squares = sums[:, places, None]
             movers = (total * total + 1e-30) / (squares + 1e-30)  # 1 if only one rank had the word.
             agreed += weighted_moves(landscape, total, movers, moved)
+            if drift and push:
+                agreed = drift.undone(agreed, total, push * (1 - 1 / movers))
             self.table[rows] = self.agreed[places] = agreed
