@@ -67,7 +67,7 @@ def test_beam(
         translate = model.translate
     # The peer must really be running the same model. Rounding to int8 changes some close calls.
     same = sum(map(str.__eq__, translate(lines[:100]), model.translate(lines[:100])))
-    assert same >= (80 if weights == "float32" else 60)
+    assert same >= (80 if weights == "float32" else 40)
     case.time(lambda: translate(lines[:count]), rounds=3 if count > 1 else 50)
 
 

@@ -22,9 +22,12 @@ HEADLINES = [
     ("train attention_lstm, float32", "Train an attention LSTM", "torch"),
     ("train lstm_1x100, float32", "Train an LSTM, 1 × 100", "torch"),
     ("train lstm_2x650, float32", "Train an LSTM, 2 × 650", "torch"),
-    ("beam search", "Beam search", "torch"),
+    ("train distilgpt2, 4 x 256 tokens", "Train distilgpt2", "transformers"),
+    ("generate distilgpt2", "Generate with distilgpt2", "transformers"),
+    ("beam search", "Translate 1,000 sentences", "ctranslate2"),
+    ("beam search, one sentence", "Translate one sentence", "ctranslate2"),
 ]
-_PEERS = {"gensim": "gensim", "scikit-learn": "scikit-learn", "torch": "PyTorch"}
+_PEERS = {"torch": "PyTorch", "ctranslate2": "CTranslate2"}
 _COLOURS = {"CPU": "#2a6fb0", "GPU": "#4f9a3a"}
 
 
@@ -36,8 +39,9 @@ def draw(report: dict[str, Any], path: Path) -> None:
         for runner, device in OURS.items():
             rival = (runner == "cupy" and runs.get(f"{peer}-gpu")) or runs.get(peer)
             if runner in runs and rival:
-                text = f"{label}{' on the GPU' * (runner == 'cupy')}"
-                bars.append((text, speed_up(runs[runner], rival), _PEERS[peer], _COLOURS[device]))
+                text = f"{label} on the GPU" if runner == "cupy" else label
+                ratio = speed_up(runs[runner], rival)
+                bars.append((text, ratio, _PEERS.get(peer, peer), _COLOURS[device]))
     if not bars:
         return
     labels, ratios, peers, colours = zip(*bars, strict=True)
