@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from xpnlp.backend import Array, HostArray, to_host
+from xpnlp.backend import HostArray, to_host
 from xpnlp.lm.reading import encode_line
-from xpnlp.lm.scoring import BATCH_TOKENS
+from xpnlp.lm.scoring import BATCH_TOKENS, read_on
 from xpnlp.lm.streams import as_columns
 from xpnlp.ops.graphs import Graphs
 from xpnlp.ops.padding import padded_size, padded_to
@@ -69,11 +69,6 @@ def _losses(network: Any, end: int, lines: list[list[int]], graphs: Graphs) -> H
     inputs, targets, parts, state = ids[:-1], ids[1:], [], None
     for start in range(0, length, steps):
         part = slice(start, start + steps)
-        losses, state = graphs.run(_read_on, state, network, inputs[part], targets[part])
+        losses, state = graphs.run(read_on, state, network, inputs[part], targets[part])
         parts.append(to_host(losses))
     return np.concatenate(parts)
-
-
-def _read_on(state: Any, network: Any, ids: Array, targets: Array) -> tuple[Array, Any]:
-    (hs, state), _ = network.features(ids, state)
-    return network.output.losses(hs, targets), state

@@ -58,9 +58,15 @@ def static_loss(
     return ranks.sums(total.mean() * (total.seen / len(ids)))[0]
 
 
-def _summed_loss(state: Any, network: Any, ids: Array, targets: Array) -> tuple[Array, Any]:
+def read_on(state: Any, network: Any, ids: Array, targets: Array) -> tuple[Array, Any]:
+    """Return the loss of each target, and the state after the ids."""
     (hs, state), _ = network.features(ids, state)
-    return network.output.losses(hs, targets).sum(), state
+    return network.output.losses(hs, targets), state
+
+
+def _summed_loss(state: Any, network: Any, ids: Array, targets: Array) -> tuple[Array, Any]:
+    losses, state = read_on(state, network, ids, targets)
+    return losses.sum(), state
 
 
 def dynamic_loss(

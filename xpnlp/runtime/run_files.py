@@ -18,6 +18,11 @@ from xpnlp.runtime.ranks import Ranks
 from xpnlp.runtime.supervisor import Supervisor
 
 
+def checkpoint_beside(output: PathLike) -> str:
+    """Return where a run keeps its checkpoint by default."""
+    return f"{output}.checkpoint"
+
+
 class RunFiles:
     """A run's result, checkpoint, log and curve, any of which it may lack.
 
@@ -45,7 +50,7 @@ class RunFiles:
             "checkpoint_minutes", checkpoint_minutes, float, 0, inf
         )
         if not checkpoint and output is not None and not is_stream(output):
-            checkpoint = f"{output}.checkpoint"
+            checkpoint = checkpoint_beside(output)
         if resume and not checkpoint:
             raise InputError("resume needs the output file or checkpoint that the run began with")
         files = [path for path in (output, checkpoint, log, curve) if path and not is_stream(path)]

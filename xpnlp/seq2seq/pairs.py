@@ -7,10 +7,10 @@ from itertools import zip_longest
 from typing import Any, TypeAlias
 
 from xpnlp.errors import InputError
+from xpnlp.text import running
 from xpnlp.text.columns import TextReader, for_each_side
 from xpnlp.text.rows import PLAIN_LINES
-from xpnlp.text.running import LONGEST_PART, Text, files_in, read_parts, tidy
-from xpnlp.text.sources import lines_of
+from xpnlp.text.running import LONGEST_PART, Text, files_in, tidy
 from xpnlp.text.tables import Column
 
 SentencePair: TypeAlias = tuple[str, str]
@@ -19,13 +19,7 @@ Pairs: TypeAlias = Text | Iterable[SentencePair]
 
 def read_lines(text: Text, encoding: str, column: Column | None = PLAIN_LINES) -> Iterator[str]:
     """One sentence for each line, or for each row of a table. Plain lines come as they arrive."""
-    if (files := files_in(text)) is None:
-        parts = read_parts(text, encoding)
-    else:
-        reader = TextReader(encoding, column)
-        texts = (reader.pieces(file, line_for_row=True) for file in files)
-        parts = (part for pieces in texts for part in lines_of(pieces, LONGEST_PART))
-    for number, part in enumerate(parts, 1):
+    for number, part in enumerate(running.read_lines(text, encoding, column, LONGEST_PART), 1):
         if not part.endswith("\n"):
             raise InputError(
                 f"{_name_of(text)}, line {number}: over {LONGEST_PART:,} characters; put one "

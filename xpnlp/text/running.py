@@ -76,14 +76,16 @@ def read_parts(text: Text, encoding: str, column: Column | None = None) -> Itera
     return chain.from_iterable(lines_of(reader.pieces(file), LONGEST_PART) for file in files)
 
 
-def read_lines(text: Text, encoding: str, column: Column | None = None) -> Iterator[str]:
-    """Each whole line, item or table row, with its "\\n"."""
+def read_lines(
+    text: Text, encoding: str, column: Column | None = None, longest: int = sys.maxsize
+) -> Iterator[str]:
+    """Each line, item or table row, with its "\\n". A file's comes in parts if over `longest`."""
     files = files_in(text)
     if files is None:
         return _given_lines(text)
     reader = TextReader(encoding, column)
     pieces = (reader.pieces(file, line_for_row=True) for file in files)
-    return chain.from_iterable(lines_of(each, sys.maxsize) for each in pieces)
+    return chain.from_iterable(lines_of(each, longest) for each in pieces)
 
 
 def _given_lines(lines: Text) -> Iterator[str]:
