@@ -118,7 +118,7 @@ def test_accumulated_batches_equal_the_larger_one(start, translator):
         assert parts | {"seconds": 0} == pytest.approx(whole | {"seconds": 0}, rel=1e-4)
 
 
-@pytest.mark.filterwarnings("error:.*without CUDA graphs")
+@pytest.mark.filterwarnings("error:.*without graphs")
 def test_each_accumulated_batch_has_its_own_state_and_dropout_in_a_replay(gpu, start):
     options = EXACT | {"dropout": 0.3, "lr": 2, "batch_size": 1, "accumulate": 2, "time_steps": 3}
     on_host, replayed = (
